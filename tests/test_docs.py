@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import typer
 
 from tests.support.commands import tunelab
 from tests.support.needs import PROJECT
@@ -63,7 +62,7 @@ def test_readme_lists_every_page():
 
 def test_every_command_and_option_is_documented():
     manual = "".join(map(text_of, PAGES))
-    for name, command in typer.main.get_command(build_app()).commands.items():
+    for name, command in build_app().commands.items():
         assert f"tunelab {name}" in text_of("docs/commands.md")
         for option in command.params:
             flags = [flag for flag in option.opts + option.secondary_opts if flag.startswith("--")]

@@ -11,9 +11,9 @@ DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
 
-def _flag(meaning: str, **more: object) -> dict[str, object]:
+def _flag(meaning: str) -> dict[str, str]:
     """What the command line shows of an option."""
-    return {"help": meaning, **more}
+    return {"help": meaning}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +39,7 @@ class FileOptions:
     header: bool = field(default=True, metadata=_flag("Whether a row names the fields."))
     names: tuple[str, ...] | None = field(
         default=None,
-        metadata=_flag("The fields' names, such as id,city,total.", flag_type=str | None),
+        metadata=_flag("The fields' names, such as id,city,total."),
     )
     skip_lines: int | None = field(
         default=None, metadata=_flag("How many lines stand above the header.")
@@ -54,7 +54,7 @@ class FileOptions:
     )
     widths: tuple[int, ...] | None = field(
         default=None,
-        metadata=_flag("Of fixed-width fields, such as 10,4,25.", flag_type=str | None),
+        metadata=_flag("Of fixed-width fields, such as 10,4,25."),
     )
     sheet: str | None = field(default=None, metadata=_flag("The worksheet's name."))
     record_path: str | None = field(

@@ -4,7 +4,6 @@ import re
 import shlex
 
 import pytest
-import typer
 from ruamel.yaml import YAML
 
 from tests.support.needs import PROJECT
@@ -20,12 +19,7 @@ def test_the_pipelines_command_and_scenario_are_valid_for_sql_server(name, monke
     (job,) = jobs.values() if isinstance(jobs, dict) else jobs
     script = "\n".join(step.get("run") or step.get("bash") or "" for step in job["steps"])
     words = shlex.split(re.search(r"tunelab compare (.*)", script.replace("\\\n", ""))[1])
-    given = (
-        typer.main.get_command(build_app())
-        .commands["compare"]
-        .make_context("compare", words)
-        .params
-    )
+    given = build_app().commands["compare"].make_context("compare", words).params
     assert given["base_rev"] == "HEAD^1"
 
     monkeypatch.setenv("TUNELAB_TARGET", re.search(r'TUNELAB_TARGET="(.*)"', script)[1])

@@ -9,7 +9,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from tests.gate.stored import changed, stored, times
 from tests.support.browser import PHONE, chromium, find_chromium, opened

@@ -5,18 +5,17 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Callable
-from functools import wraps
 from importlib import import_module
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
+from click.exceptions import Exit
 
 from tunelab import __version__
 from tunelab.cli.output import print_json
 from tunelab.errors import TunelabError, describe
 
-# Each is a function of that name in the file of that name.
+# Each is a command of that name in the file of that name.
 _COMMANDS = (
     "sweep",
     "tune",
@@ -36,54 +35,35 @@ _COMMANDS = (
 _INTERRUPTED = 130  # as shells report Ctrl-C
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"tunelab {__version__}")
-        raise typer.Exit
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in order of use, not of the alphabet
 
-
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", help="Show the version.", callback=_show_version)
-    ] = False,
-) -> None:
-    pass
-
-
-def _reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
-    @wraps(command)
-    def run(**arguments: object) -> None:
+    def invoke(self, ctx: click.Context) -> Any:
         try:
-            command(**arguments)
+            return super().invoke(ctx)
         except (TunelabError, OSError, KeyboardInterrupt) as error:
             interrupted = isinstance(error, KeyboardInterrupt)
             message = f"Interrupted. {describe(error)}".strip() if interrupted else describe(error)
             print(message if interrupted else f"Error: {message}", file=sys.stderr)
             if "--json" in sys.argv:
                 print_json({"error": message})
-            raise typer.Exit(
-                _INTERRUPTED if interrupted else getattr(error, "exit_status", 1)
-            ) from None
-
-    return run
+            raise Exit(_INTERRUPTED if interrupted else getattr(error, "exit_status", 1)) from None
 
 
-def build_app(wanted: str | None = None) -> typer.Typer:
+def build_app(wanted: str | None = None) -> click.Group:
     """With the `wanted` command alone, if there is one of that name: each takes time to set up."""
-    app = typer.Typer(
+    names = [name for name in _COMMANDS if name.rstrip("_") == wanted] or _COMMANDS
+    app = _Commands(
+        "tunelab",
+        [getattr(import_module(f"{__name__}.{name}"), name) for name in names],
         help="Find, by experiment, the settings that bulk-load your data fastest. "
         "Start with: tunelab sweep quickstart",
-        callback=_options,
-        no_args_is_help=True,
-        add_completion=False,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,  # they would show local variables, passwords among them
-        context_settings={"help_option_names": ["-h", "--help"]},
+        context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
     )
-    for name in [name for name in _COMMANDS if name.rstrip("_") == wanted] or _COMMANDS:
-        function = getattr(import_module(f"{__name__}.{name}"), name)
-        app.command(name.rstrip("_"))(_reporting_errors(function))
-    return app
+    return click.version_option(
+        __version__, message="tunelab %(version)s", help="Show the version."
+    )(app)
 
 
 def main() -> None:

@@ -1,16 +1,17 @@
 from dataclasses import asdict
+from pathlib import Path
+
+import click
 
 from tunelab import api
 from tunelab.cli import options
 from tunelab.cli.output import print_json
 
 
-def clean(
-    target: options.Target = "sqlite",
-    folder: options.ScratchFolder = None,
-    database: options.ScratchDatabase = None,
-    as_json: options.Json = False,
-) -> None:
+@click.command
+@options.scratch_place
+@options.as_json
+def clean(target: str, folder: Path | None, database: str | None, as_json: bool) -> None:
     """Remove the scratch space that your killed runs left behind."""
     cleaned = api.clean(target, folder=folder, database=database)
     if as_json:

@@ -1,7 +1,8 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
+from click.exceptions import Exit
 
 from tunelab import api
 from tunelab.cli import options
@@ -13,53 +14,46 @@ if TYPE_CHECKING:
     from tunelab.lab.paired import PairedProgress
 
 
-def _flag(metavar: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text)
-
-
+@click.command
+@click.argument("base", help="A run's folder, or a scenario to run in pairs.")
+@click.argument("new", required=False, help="The same kind.")
+@click.option("--strict", is_flag=True, help="Fail on inconclusive too.")
+@options.named_values("--tolerance", "tolerances", "Such as seconds=10% or commits=off.")
+@click.option(
+    "--output",
+    "-o",
+    "outputs",
+    type=Path,
+    multiple=True,
+    metavar="FILE",
+    help=".md, .xml (JUnit), .json or .html. May be repeated.",
+)
+@click.option("--base-rev", metavar="REV", help="Paired: the base's git revision.")
+@click.option("--new-rev", metavar="REV", help="Paired: else the work tree.")
+@click.option("--base-target", metavar="T", help="Paired: the base's server.")
+@options.scenario_target
+@options.rows
+@click.option("--max-pairs", type=int, metavar="N", help="Paired: of each configuration (20).")
+@click.option("--max-time", metavar="TIME", help="Paired: start no round after this.")
+@click.option("--results", type=Path, metavar="DIR", help="Paired: where runs are stored.")
+@options.yes
+@options.as_json
 def compare(
-    base: Annotated[
-        str, typer.Argument(metavar="BASE", help="A run's folder, or a scenario to run in pairs.")
-    ],
-    new: Annotated[str | None, typer.Argument(metavar="[NEW]", help="The same kind.")] = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Fail on inconclusive too.")] = False,
-    tolerances: Annotated[
-        list[str] | None, _flag("NAME=VALUE", "Such as seconds=10% or commits=off.", "--tolerance")
-    ] = None,
-    outputs: Annotated[
-        list[Path] | None,
-        _flag("FILE", ".md, .xml (JUnit), .json or .html. May be repeated.", "--output", "-o"),
-    ] = None,
-    base_rev: Annotated[str | None, _flag("REV", "Paired: the base's git revision.")] = None,
-    new_rev: Annotated[str | None, _flag("REV", "Paired: else the work tree.")] = None,
-    base_target: Annotated[str | None, _flag("T", "Paired: the base's server.")] = None,
-    target: options.ScenarioTarget = None,
-    rows: options.Rows = None,
-    max_pairs: Annotated[int | None, _flag("N", "Paired: of each configuration (20).")] = None,
-    max_time: Annotated[str | None, _flag("TIME", "Paired: start no round after this.")] = None,
-    results: Annotated[Path | None, _flag("DIR", "Paired: where runs are stored.")] = None,
-    yes: options.Yes = False,
-    as_json: options.Json = False,
+    base: str,
+    new: str | None,
+    strict: bool,
+    tolerances: dict[str, str],
+    outputs: tuple[Path, ...],
+    yes: bool,
+    as_json: bool,
+    **pairing: Any,
 ) -> None:
     """Judge a new run against a base, and exit 1 on a regression."""
     from tunelab.report import gate
 
-    for output in outputs or []:
+    for output in outputs:
         gate.check_name(output)
-    judging: dict[str, Any] = {
-        "tolerances": options.assignments("--tolerance", tolerances),
-        "strict": strict,
-    }
-    pairing: dict[str, Any] = {
-        "base_rev": base_rev,
-        "new_rev": new_rev,
-        "base_target": base_target,
-        "target": target,
-        "rows": rows,
-        "max_pairs": max_pairs,
-        "max_time": max_time,
-        "results": results,
-    }
+    judging: dict[str, Any] = {"tolerances": tolerances, "strict": strict}
     if _are_scenarios(base, new):
         comparison = _paired(base, new, yes, judging | pairing)
     elif given := [name for name, value in pairing.items() if value is not None]:
@@ -68,9 +62,9 @@ def compare(
         raise UsageError("Name two runs: tunelab compare BASE_RUN NEW_RUN.")
     else:
         comparison = api.compare(base, new, **judging)
-    _show(comparison, outputs or [], as_json)
+    _show(comparison, outputs, as_json)
     if not comparison.passed:
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
 def _are_scenarios(base: str, new: str | None) -> bool:
@@ -114,7 +108,7 @@ def _paired(base: str, new: str | None, yes: bool, given: dict[str, Any]) -> api
     return api.compare_paired(base, new, before=show_plan, progress=show_progress, **given)
 
 
-def _show(comparison: api.Comparison, outputs: list[Path], as_json: bool) -> None:
+def _show(comparison: api.Comparison, outputs: tuple[Path, ...], as_json: bool) -> None:
     from tunelab.report.gate import data, terminal
 
     screen = console(stderr=as_json)

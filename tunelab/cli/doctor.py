@@ -1,7 +1,9 @@
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-import typer
+import click
+from click.exceptions import Exit
 
 from tunelab import api
 from tunelab.cli import options
@@ -13,12 +15,10 @@ if TYPE_CHECKING:
 _STYLES = {"works": "green", "adjusted": "yellow", "not available": "dim", "failed": "bold red"}
 
 
-def doctor(
-    target: options.Target = "sqlite",
-    folder: options.ScratchFolder = None,
-    database: options.ScratchDatabase = None,
-    as_json: options.Json = False,
-) -> None:
+@click.command
+@options.scratch_place
+@options.as_json
+def doctor(target: str, folder: Path | None, database: str | None, as_json: bool) -> None:
     """Try each permission, knob, method and counter on a tiny load."""
     screen = console(stderr=as_json)
 
@@ -37,4 +37,4 @@ def doctor(
         screen.print("\n".join(f"{grant};" for grant in diagnosis.grants), soft_wrap=True)
     if as_json:
         print_json(asdict(diagnosis))
-    raise typer.Exit(0 if diagnosis.healthy else 1)
+    raise Exit(0 if diagnosis.healthy else 1)

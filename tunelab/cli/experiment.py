@@ -3,10 +3,10 @@
 import sys
 from typing import TYPE_CHECKING, Any
 
-import typer
+import click
+from click.exceptions import Exit
 
 from tunelab import api
-from tunelab.cli.options import assignments
 from tunelab.cli.output import console, print_json
 from tunelab.errors import TunelabError
 from tunelab.knobs import format_settings
@@ -22,11 +22,9 @@ def experiment(
     dry_run: bool,
     yes: bool,
     as_json: bool,
-    limits: list[str] | None,
     budget: str | None = None,
     **options: Any,
 ) -> None:
-    options["limits"] = assignments("--limit", limits)
     if dry_run:
         script = api.dry_run(scenario, budget, **options)
         return print_json({"sql": script}) if as_json else print(script, end="")
@@ -65,7 +63,7 @@ def _show_results(results: api.Results, as_json: bool) -> None:
         )
     if trials and all(trial.status != "ok" for trial in trials):
         print(f"Error: no trial succeeded. The last: {trials[-1].reason}", file=sys.stderr)
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
 def ask_to_go_ahead(plan: "Plan", yes: bool) -> None:
@@ -74,8 +72,8 @@ def ask_to_go_ahead(plan: "Plan", yes: bool) -> None:
     on_a_server = "://" in plan.file.scenario.target and plan.server.target != "sqlite"
     asks = on_a_server and not yes and sys.stdin is not None and sys.stdin.isatty()
     try:
-        declined = asks and not typer.confirm(f"Go ahead on {plan.server.location}?", err=True)
-    except typer.Abort:
+        declined = asks and not click.confirm(f"Go ahead on {plan.server.location}?", err=True)
+    except click.Abort:
         raise KeyboardInterrupt from None
     if declined:
         raise TunelabError("Cancelled. Nothing was changed.")

@@ -1,18 +1,17 @@
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from tunelab import api
 from tunelab.units import format_size, parse_count
 
 
-def generate(
-    shape: Annotated[str, typer.Argument(metavar="SHAPE", help="narrow, orders or wide.")],
-    output: Annotated[Path, typer.Option(metavar="FILE", help="The new CSV file.")],
-    rows: Annotated[int, typer.Option(metavar="N", parser=parse_count)] = 100_000,
-    seed: Annotated[int, typer.Option(metavar="N", min=0)] = 1,
-) -> None:
+@click.command
+@click.argument("shape", help="narrow, orders or wide.")
+@click.option("--output", type=Path, required=True, metavar="FILE", help="The new CSV file.")
+@click.option("--rows", type=parse_count, default=100_000, metavar="N")
+@click.option("--seed", type=click.IntRange(min=0), default=1, metavar="N")
+def generate(shape: str, output: Path, rows: int, seed: int) -> None:
     """Write seeded test data to a CSV file."""
     api.generate(shape, rows, output, seed)
     print(f"Wrote {rows:,} rows ({format_size(output.stat().st_size)}) to {output}.")

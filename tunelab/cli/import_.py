@@ -1,8 +1,9 @@
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
+from click.exceptions import Exit
 
 from tunelab import api
 from tunelab.cli import options
@@ -12,28 +13,24 @@ if TYPE_CHECKING:
     from tunelab.ssis.importing import Imported
 
 
-def import_(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A .dtsx or an .ispac file.")],
-    output: Annotated[Path, typer.Option(metavar="FILE", help="The new package, as .yaml.")],
-    package: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Which package of an .ispac.")
-    ] = None,
-    drop_dbo: Annotated[
-        bool, typer.Option("--drop-dbo", help="Leave dbo. out of names, for other databases.")
-    ] = False,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace files that exist already.")
-    ] = False,
-    as_json: options.Json = False,
-) -> None:
+@click.command("import")
+@click.argument("file", type=Path, help="A .dtsx or an .ispac file.")
+@click.option(
+    "--output", type=Path, required=True, metavar="FILE", help="The new package, as .yaml."
+)
+@click.option("--package", metavar="NAME", help="Which package of an .ispac.")
+@click.option("--drop-dbo", is_flag=True, help="Leave dbo. out of names, for other databases.")
+@click.option("--overwrite", is_flag=True, help="Replace files that exist already.")
+@options.as_json
+def import_(file: Path, output: Path, as_json: bool, **how: Any) -> None:
     """Turn an SSIS package into a tunelab package, and a scenario that tunes it."""
-    result = api.import_ssis(file, output, package=package, drop_dbo=drop_dbo, overwrite=overwrite)
+    result = api.import_ssis(file, output, **how)
     if as_json:
         print_json(asdict(result))
     else:
         _print(result)
     if result.unsupported:
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
 def _print(result: "Imported") -> None:

@@ -1,10 +1,15 @@
+import click
+
 from tunelab import api
 from tunelab.cli import options
 from tunelab.cli.output import console, print_json
 from tunelab.knobs import format_value
 
 
-def knobs(target: options.Target = "sqlite", as_json: options.Json = False) -> None:
+@click.command
+@options.target
+@options.as_json
+def knobs(target: str, as_json: bool) -> None:
     """List the knobs, and what each is on a target."""
     found = api.knobs(target)
     if as_json:

@@ -3,14 +3,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from tunelab import api
 from tunelab.api.loading import rejects_path
 from tunelab.cli import options
-from tunelab.cli.file_flags import with_file_flags
 from tunelab.cli.output import console, print_json
 from tunelab.cli.startup import do_without_pandas
 from tunelab.knobs import format_value
@@ -20,54 +19,34 @@ if TYPE_CHECKING:
     from tunelab.engine.table_load import TableLoad
 
 
-@with_file_flags
+@click.command
+@click.argument("file", type=Path, help="The file, or - for standard input.")
+@click.option("--target", required=True, metavar="URL", help="Such as sqlite:///shop.db.")
+@click.option("--table", required=True, metavar="NAME", help="It is created if it is missing.")
+@options.named_values("--set", "knobs", "See `tunelab knobs`.", metavar="KNOB=VALUE")
+@click.option(
+    "--on-error",
+    type=click.Choice(["fail", "ignore", "redirect"]),
+    default="fail",
+    help="What a bad row does.",
+)
+@click.option(
+    "--rejects", type=Path, metavar="FILE", help="For rejected rows; else NAME.rejects.csv."
+)
+@click.option("--key", metavar="COLUMNS", help="The key, for knobs that need one.")
+@click.option("--drop-indexes", is_flag=True, help="Let indexes=rebuild drop the table's indexes.")
+@options.restarting
+@click.option("--audit", is_flag=True, help="Record a batch, and stamp its key on the rows.")
+@options.as_json
+@options.file_flags
 def load(
-    file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="The file, or - for standard input.")
-    ],
-    target: Annotated[str, typer.Option(metavar="URL", help="Such as sqlite:///shop.db.")],
-    table: Annotated[str, typer.Option(metavar="NAME", help="It is created if it is missing.")],
-    settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KNOB=VALUE", help="See `tunelab knobs`.")
-    ] = None,
-    on_error: Annotated[
-        Literal["fail", "ignore", "redirect"], typer.Option(help="What a bad row does.")
-    ] = "fail",
-    rejects: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="For rejected rows; else NAME.rejects.csv.")
-    ] = None,
-    key: Annotated[
-        str | None, typer.Option(metavar="COLUMNS", help="The key, for knobs that need one.")
-    ] = None,
-    drop_indexes: Annotated[
-        bool, typer.Option("--drop-indexes", help="Let indexes=rebuild drop the table's indexes.")
-    ] = False,
-    resume: options.CarryOn = False,
-    discard_checkpoint: options.DiscardCheckpoint = False,
-    audit: Annotated[
-        bool, typer.Option("--audit", help="Record a batch, and stamp its key on the rows.")
-    ] = False,
-    as_json: options.Json = False,
-    **file_options: Any,
+    file: Path, table: str, rejects: Path | None, key: str | None, as_json: bool, **how: Any
 ) -> None:
     """Append a file's rows to a table."""
     do_without_pandas()
+    columns = [name.strip() for name in key.split(",")] if key else ()
     with _progress_bar() as watch:
-        result = api.load(
-            file,
-            target,
-            table,
-            options.assignments("--set", settings),
-            on_error=on_error,
-            rejects=rejects,
-            key=[name.strip() for name in key.split(",")] if key else (),
-            drop_indexes=drop_indexes,
-            resume=resume,
-            discard_checkpoint=discard_checkpoint,
-            audit=audit,
-            watch=watch,
-            **file_options,
-        )
+        result = api.load(file, table=table, rejects=rejects, key=columns, watch=watch, **how)
     rejects = (rejects or rejects_path(table)) if result.rows_rejected else None
     if as_json:
         return print_json(asdict(result) | {"rejects": rejects})

@@ -1,56 +1,88 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
+from dataclasses import Field, fields
 from pathlib import Path
-from typing import Annotated
+from typing import Any, Literal, get_args, get_origin
 
-import typer
+import click
 
 from tunelab.errors import UsageError
+from tunelab.file_options import FileOptions
+
+Command = Callable[..., None]
+Option = Callable[[Command], Command]
 
 _TARGET_HELP = "A database URL, or sqlite, postgres or mariadb for a private throwaway instance."
 
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Target = Annotated[str, typer.Option(metavar="T", help=_TARGET_HELP)]
-ScratchFolder = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="As a scenario's scratch.folder.")
-]
-ScratchDatabase = Annotated[
-    str | None, typer.Option(metavar="NAME", help="As a scenario's scratch.database.")
-]
 
-CarryOn = Annotated[bool, typer.Option("--resume", help="Carry on after the last commit.")]
-DiscardCheckpoint = Annotated[
-    bool,
-    typer.Option("--discard-checkpoint", help="Forget an unfinished run. Its rows stay."),
-]
+def named_values(flag: str, name: str, meaning: str, metavar: str = "NAME=VALUE") -> Option:
+    """An option that may be repeated, and reaches the command as a dictionary."""
 
-Scenario = Annotated[
-    str, typer.Argument(metavar="SCENARIO", help="A scenario file, or a bundled scenario's name.")
-]
-ScenarioTarget = Annotated[str | None, typer.Option(metavar="T", help=_TARGET_HELP)]
-Rows = Annotated[str | None, typer.Option(metavar="N", help="Rows to load, such as 500000 or 2M.")]
-Repeats = Annotated[int | None, typer.Option(metavar="N", help="Trials of each configuration.")]
-Objective = Annotated[
-    str | None, typer.Option(metavar="WHAT", help="What to optimise: throughput, log or size.")
-]
-Limits = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--limit", metavar="NAME=VALUE", help="Such as recovery=full,simple or log_bytes=2GB."
+    def parse(context: click.Context, option: object, given: tuple[str, ...]) -> dict[str, str]:
+        pairs = [text.partition("=") for text in given]
+        for key, sign, _ in pairs:
+            if not sign:
+                raise UsageError(f"{flag} {key} has no value. Write {flag} {key}=VALUE.")
+        return {key.strip(): value for key, _, value in pairs}
+
+    return click.option(flag, name, multiple=True, callback=parse, metavar=metavar, help=meaning)
+
+
+def _together(*options: Option) -> Option:
+    def add(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add
+
+
+def _file_flag(option: Field[Any]) -> Option:
+    """The flag for a field of `FileOptions`, so that each is declared only there."""
+    flag, meaning = option.name.replace("_", "-"), option.metadata["help"]
+    if option.type is bool:
+        return click.option(f"--{flag}/--no-{flag}", default=option.default, help=meaning)
+    kind, _ = get_args(option.type)  # the other is None
+    if get_origin(kind) is Literal:
+        return click.option(f"--{flag}", type=click.Choice(get_args(kind)), help=meaning)
+    return click.option(f"--{flag}", type=int if kind is int else str, help=meaning)
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+target = click.option("--target", default="sqlite", metavar="T", help=_TARGET_HELP)
+scenario_target = click.option("--target", metavar="T", help=_TARGET_HELP)
+rows = click.option("--rows", metavar="N", help="Rows to load, such as 500000 or 2M.")
+yes = click.option("--yes", "-y", is_flag=True, help="Do not ask before using a server.")
+
+file_flags = _together(*map(_file_flag, fields(FileOptions)))
+scratch_place = _together(
+    target,
+    click.option("--folder", type=Path, metavar="DIR", help="As a scenario's scratch.folder."),
+    click.option("--database", metavar="NAME", help="As a scenario's scratch.database."),
+)
+restarting = _together(
+    click.option("--resume", is_flag=True, help="Carry on after the last commit."),
+    click.option(
+        "--discard-checkpoint", is_flag=True, help="Forget an unfinished run. Its rows stay."
     ),
-]
-Results = Annotated[Path, typer.Option(metavar="DIR", help="Where runs are stored.")]
-Reports = Annotated[Path, typer.Option(metavar="DIR", help="Where reports are written.")]
-Resume = Annotated[Path | None, typer.Option(metavar="RUN", help="Carry on with a stopped run.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the SQL, without connecting.")]
-MaxTime = Annotated[str | None, typer.Option(metavar="TIME", help="Stop after this, such as 30m.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before using a server.")]
-
-
-def assignments(flag: str, given: list[str] | None) -> dict[str, str]:
-    """The names and values of a repeated NAME=VALUE option."""
-    pairs = [text.partition("=") for text in given or []]
-    for name, sign, _ in pairs:
-        if not sign:
-            raise UsageError(f"{flag} {name} has no value. Write {flag} {name}=VALUE.")
-    return {name.strip(): value for name, _, value in pairs}
+)
+experimenting = _together(
+    click.argument("scenario", help="A scenario file, or a bundled scenario's name."),
+    scenario_target,
+    rows,
+    click.option("--repeats", type=int, metavar="N", help="Trials of each configuration."),
+    click.option("--objective", metavar="WHAT", help="What to optimise: throughput, log or size."),
+    named_values("--limit", "limits", "Such as recovery=full,simple or log_bytes=2GB."),
+    click.option(
+        "--results", type=Path, default="results", metavar="DIR", help="Where runs are stored."
+    ),
+    click.option(
+        "--reports", type=Path, default="reports", metavar="DIR", help="Where reports are written."
+    ),
+    click.option("--resume", type=Path, metavar="RUN", help="Carry on with a stopped run."),
+    click.option("--dry-run", is_flag=True, help="Print the SQL, without connecting."),
+    click.option("--max-time", metavar="TIME", help="Stop after this, such as 30m."),
+    yes,
+    as_json,
+)

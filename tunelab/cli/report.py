@@ -1,34 +1,29 @@
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from tunelab import api
 from tunelab.cli import options
 from tunelab.cli.output import print_json
 
 
+@click.command
+@click.argument(
+    "runs",
+    type=Path,
+    nargs=-1,
+    required=True,
+    metavar="RUN...",
+    help="A run's folder. Several go side by side, and a folder of runs gives a history.",
+)
+@click.option(
+    "--output", "-o", type=Path, metavar="FILE", help=".html, .md, .csv or .json; else in reports/."
+)
+@click.option("--summary", is_flag=True, help="The first screen alone, fit for mailing.")
+@click.option("--trials", is_flag=True, help="A CSV file with a row for each trial.")
+@options.as_json
 def report(
-    runs: Annotated[
-        list[Path],
-        typer.Argument(
-            metavar="RUN...",
-            help="A run's folder. Several go side by side, and a folder of runs gives a history.",
-        ),
-    ],
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "--output", "-o", metavar="FILE", help=".html, .md, .csv or .json; else in reports/."
-        ),
-    ] = None,
-    summary: Annotated[
-        bool, typer.Option("--summary", help="The first screen alone, fit for mailing.")
-    ] = False,
-    trials: Annotated[
-        bool, typer.Option("--trials", help="A CSV file with a row for each trial.")
-    ] = False,
-    as_json: options.Json = False,
+    runs: tuple[Path, ...], output: Path | None, summary: bool, trials: bool, as_json: bool
 ) -> None:
     """Write a stored run's report, set several side by side, or draw their history."""
     from tunelab.report import write_report
@@ -45,7 +40,7 @@ def report(
     print(f"Report: {output}")
 
 
-def _default_output(runs: list[Path], summary: bool, trials: bool) -> Path:
+def _default_output(runs: tuple[Path, ...], summary: bool, trials: bool) -> Path:
     first, *others = (run.resolve().name for run in runs)
     name = f"{first}-and-{len(others)}-more" if others else first
     ending = "-trials.csv" if trials else "-summary.html" if summary else ".html"

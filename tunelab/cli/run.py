@@ -1,8 +1,8 @@
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from tunelab.cli import options
 from tunelab.cli.output import console, print_json
@@ -27,34 +27,39 @@ _STATUSES = {
 _MOST_FLOWS_IN_FULL = 20
 
 
+@click.command
+@click.argument("package", type=Path, help="A package file.")
+@options.named_values("--param", "given", "Set a parameter.")
+@click.option(
+    "--param-file",
+    "parameter_file",
+    type=Path,
+    metavar="FILE",
+    help="An environment's parameters, as YAML.",
+)
+@click.option(
+    "--log", "log_file", type=Path, metavar="FILE", help="Add events to a JSON Lines file."
+)
+@click.option("--view", multiple=True, metavar="COMPONENT", help="Show the first rows it gives.")
+@click.option("--dry-run", is_flag=True, help="Check it and show the plan, changing nothing.")
+@options.restarting
+@click.option("--redo", multiple=True, metavar="TASK", help="Its outcome is unknown: run it again.")
+@click.option("--skip", multiple=True, metavar="TASK", help="Its outcome is unknown: it is done.")
+@click.option("--quiet", is_flag=True, help="Print only warnings and errors.")
+@options.as_json
 def run(
-    package: Annotated[Path, typer.Argument(metavar="PACKAGE", help="A package file.")],
-    parameters: Annotated[
-        list[str] | None, typer.Option("--param", metavar="NAME=VALUE", help="Set a parameter.")
-    ] = None,
-    parameter_file: Annotated[
-        Path | None,
-        typer.Option("--param-file", metavar="FILE", help="An environment's parameters, as YAML."),
-    ] = None,
-    log_file: Annotated[
-        Path | None, typer.Option("--log", metavar="FILE", help="Add events to a JSON Lines file.")
-    ] = None,
-    view: Annotated[
-        list[str] | None, typer.Option(metavar="COMPONENT", help="Show the first rows it gives.")
-    ] = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Check it and show the plan, changing nothing.")
-    ] = False,
-    resume: options.CarryOn = False,
-    discard_checkpoint: options.DiscardCheckpoint = False,
-    redo: Annotated[
-        list[str] | None, typer.Option(metavar="TASK", help="Its outcome is unknown: run it again.")
-    ] = None,
-    skip: Annotated[
-        list[str] | None, typer.Option(metavar="TASK", help="Its outcome is unknown: it is done.")
-    ] = None,
-    quiet: Annotated[bool, typer.Option("--quiet", help="Print only warnings and errors.")] = False,
-    as_json: options.Json = False,
+    package: Path,
+    given: dict[str, str],
+    parameter_file: Path | None,
+    log_file: Path | None,
+    view: tuple[str, ...],
+    dry_run: bool,
+    resume: bool,
+    discard_checkpoint: bool,
+    redo: tuple[str, ...],
+    skip: tuple[str, ...],
+    quiet: bool,
+    as_json: bool,
 ) -> None:
     """Run a package: an ETL job of data flows, SQL and other tasks."""
     from tunelab.engine.package import Child, Python, check_package, run_package
@@ -62,7 +67,6 @@ def run(
     from tunelab.engine.restart.rules import start_of
     from tunelab.engine.restart.run_journal import RunJournal
 
-    given = options.assignments("--param", parameters)
     opened = OpenPackage.read(package)
     parts = [part for _, task in opened.model.walk() for part in getattr(task, "flow", [task])]
     if not any(isinstance(part, Python | Child) for part in parts):
@@ -83,10 +87,10 @@ def run(
             given,
             parameter_file=parameter_file,
             log_file=log_file,
-            view=view or (),
+            view=view,
             watch=progress.watch,
             listen=progress.listen,
-            journal=RunJournal(start_of(resume, discard_checkpoint), redo or (), skip or ()),
+            journal=RunJournal(start_of(resume, discard_checkpoint), redo, skip),
         )
     if as_json:
         print_json(_as_json(result))

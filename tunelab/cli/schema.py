@@ -1,11 +1,13 @@
-from typing import Annotated, Literal
+from typing import Literal
 
-import typer
+import click
 
 from tunelab import api
 from tunelab.cli.output import print_json
 
 
-def schema(kind: Annotated[Literal["scenario", "package"], typer.Argument()]) -> None:
+@click.command
+@click.argument("kind", type=click.Choice(["scenario", "package"]))
+def schema(kind: Literal["scenario", "package"]) -> None:
     """Print the JSON Schema of scenario or package files."""
     print_json(api.schema(kind))

@@ -1,31 +1,23 @@
 from dataclasses import asdict
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from tunelab import api
 from tunelab.cli import options
 from tunelab.cli.output import print_json
 
 
-def undo(
-    batch_key: Annotated[int, typer.Argument(metavar="BATCH", help="The batch's key.")],
-    target: Annotated[str, typer.Option(metavar="URL", help="The audit table's database.")],
-    audit_table: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Unless it is tunelab_audit.")
-    ] = None,
-    connections: Annotated[
-        list[str] | None,
-        typer.Option("--connection", metavar="NAME=URL", help="Another database that it wrote."),
-    ] = None,
-    force: Annotated[
-        bool, typer.Option("--force", help="Even if other loads seem to share its key.")
-    ] = False,
-    as_json: options.Json = False,
-) -> None:
+@click.command
+@click.argument("batch_key", type=int, metavar="BATCH", help="The batch's key.")
+@click.option("--target", required=True, metavar="URL", help="The audit table's database.")
+@click.option("--audit-table", metavar="NAME", help="Unless it is tunelab_audit.")
+@options.named_values("--connection", "connections", "Another database that it wrote.", "NAME=URL")
+@click.option("--force", is_flag=True, help="Even if other loads seem to share its key.")
+@options.as_json
+def undo(batch_key: int, as_json: bool, **how: Any) -> None:
     """Remove the rows that one audited load or package run added."""
-    others = options.assignments("--connection", connections)
-    result = api.undo(batch_key, target, audit_table=audit_table, connections=others, force=force)
+    result = api.undo(batch_key, **how)
     if as_json:
         return print_json(asdict(result))
     for table, rows in result.rows_removed.items():
