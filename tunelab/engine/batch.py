@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from tunelab.targets.arrays import number_array, text_array
+
 SOURCE_TYPE = pa.dictionary(pa.int32(), pa.string())
 
 # A row that was redirected, as it reaches a rejects file, an error table or an error branch.
@@ -53,6 +55,12 @@ class Batch:
 def make_origin(
     source: str, lines: NDArray[np.int64], raw: pa.Array | None = None
 ) -> pa.RecordBatch:
-    names = pa.DictionaryArray.from_arrays(np.zeros(len(lines), np.int32), pa.array([source]))
-    columns = {"source": names, "line": pa.array(lines, pa.int64())}
+    name = source.encode()
+    names = text_array(np.frombuffer(name, np.uint8).reshape(1, len(name)), None)
+    columns = {
+        "source": pa.DictionaryArray.from_arrays(
+            number_array(np.zeros(len(lines), np.int32), None), names
+        ),
+        "line": number_array(np.asarray(lines, np.int64), None),
+    }
     return pa.record_batch(columns if raw is None else columns | {"raw": raw})
