@@ -229,6 +229,16 @@ class Knobs:
         }
         return cls(**values, parameters=parameters)
 
+    @property
+    def is_one_transaction(self) -> bool:
+        """One connection of this process loads every row, and commits once."""
+        return self.writers == 1 and not self.commit_size
+
+    @property
+    def defers_foreign_keys(self) -> bool:
+        """Only where a row that breaks one is then found before it is committed to the table."""
+        return self.indexes == "rebuild" and (self.is_one_transaction or self.strategy != "direct")
+
     def as_configuration(self) -> Configuration:
         parameters = {PARAMETER_PREFIX + name: value for name, value in self.parameters.items()}
         return {name: getattr(self, name) for name in KNOBS} | parameters

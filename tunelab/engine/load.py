@@ -30,6 +30,7 @@ from tunelab.engine.table_load import LoadResult, TableLoad
 from tunelab.errors import DatabaseError, UsageError, suggest
 from tunelab.knobs import KNOBS, Knobs, format_value
 from tunelab.targets.base import Database, Target
+from tunelab.targets.session import Session
 
 
 @dataclass(frozen=True)
@@ -69,21 +70,22 @@ def run_load(
     watch: Callable[[TableLoad], None] = lambda load: None,
 ) -> LoadResult:
     """Append the source's rows. `watch` is given the load as it starts, to show its progress."""
-    table, created = _find_or_create(plan)
-    if not plan.source.fields() and not created:  # such as a JSON file that is an empty list
-        return LoadResult()
     with ExitStack() as stack:
+        session = stack.enter_context(plan.database.connect(plan.knobs))
+        table, created = _find_or_create(plan, session)
+        if not plan.source.fields() and not created:  # such as a JSON file that is an empty list
+            return LoadResult()
         if created:
             stack.enter_context(dropped_on_failure(plan.database, table))
         stamp = _stamp(plan, table)
         request = _request(plan, table, stamp)
         record = LoadRecord(plan.database, table, _identity(plan, request), plan.audit)
-        stack.enter_context(record.open(plan.start, created))
+        stack.enter_context(record.open(session, plan.start, created))
         loaded = table.with_columns([*request.columns, *filter(None, [stamp])])
         keeping: dict[str, Any] = {}
         if rejects:
             keeping = {"rejects": rejects, "before_commit": lambda session: rejects.sync()}
-        load = TableLoad(plan.database, loaded, plan.knobs, plan.policy, **keeping)
+        load = TableLoad(plan.database, loaded, plan.knobs, plan.policy, session=session, **keeping)
         if not (plan.drop_indexes or created):
             _refuse_to_drop_indexes(load)
         batch = _record(plan, load, record, rejects, stack)
@@ -98,7 +100,8 @@ def run_load(
         stack.enter_context(load.step_runner.insured(load.progress))
         batches = stack.enter_context(closing(read_batches(plan.source, request, prepared)))
         watch(load)
-        return load.run(batches)
+        with session:  # whose table lock could outlast the commit, and hold up what follows
+            return load.run(batches)
 
 
 def _record(
@@ -186,26 +189,25 @@ def resolve_key(key: tuple[str, ...], table: Table) -> tuple[str, ...]:
     return tuple(str(find_name(wanted, names)) for wanted in key)
 
 
-def _find_or_create(plan: LoadPlan) -> tuple[Table, bool]:
-    with plan.database.connect(plan.knobs) as session:
-        if table := session.describe(plan.table):
-            # The run that is taken up may have made the table, with the same knobs.
-            for name in plan.knobs.changed() if plan.start == "afresh" else ():
-                if KNOBS[name].scope == "table":
-                    raise UsageError(
-                        f"{name} shapes only a new table, and {table} exists. Leave the knob out."
-                    )
-            return replace(table, key=resolve_key(plan.key, table) or table.key), False
-        if plan.start == "resume":
-            raise NothingToResume(f"load into {plan.table}")
-        schema, name = session.split_name(plan.table)
-        derived = Table(name, tuple(plan.source.infer_columns()), schema)
-        key = resolve_key(plan.key, derived)
-        if plan.knobs.structure == "clustered" and not key:
-            raise UsageError("structure=clustered needs a key. Name its columns with --key.")
-        if plan.audit:
-            derived = with_stamp_column(derived, KEY_COLUMN)
-        return replace(session.create_table(replace(derived, key=key), plan.knobs), key=key), True
+def _find_or_create(plan: LoadPlan, session: Session) -> tuple[Table, bool]:
+    if table := session.describe(plan.table):
+        # The run that is taken up may have made the table, with the same knobs.
+        for name in plan.knobs.changed() if plan.start == "afresh" else ():
+            if KNOBS[name].scope == "table":
+                raise UsageError(
+                    f"{name} shapes only a new table, and {table} exists. Leave the knob out."
+                )
+        return replace(table, key=resolve_key(plan.key, table) or table.key), False
+    if plan.start == "resume":
+        raise NothingToResume(f"load into {plan.table}")
+    schema, name = session.split_name(plan.table)
+    derived = Table(name, tuple(plan.source.infer_columns()), schema)
+    key = resolve_key(plan.key, derived)
+    if plan.knobs.structure == "clustered" and not key:
+        raise UsageError("structure=clustered needs a key. Name its columns with --key.")
+    if plan.audit:
+        derived = with_stamp_column(derived, KEY_COLUMN)
+    return replace(session.create_table(replace(derived, key=key), plan.knobs), key=key), True
 
 
 @contextmanager

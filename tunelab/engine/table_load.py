@@ -1,60 +1,30 @@
 """Loading batches into one table: the one pipeline behind `load`, packages and the lab."""
 
-import time
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
-from threading import Event, Lock
-
-import pyarrow as pa
+from threading import Event
 
 from tunelab.columns import Table
 from tunelab.engine.batch import Batch
+from tunelab.engine.crew import Assignment, Crew, LocalCrew, SharedSession
 from tunelab.engine.distribution import distribute
-from tunelab.engine.parallel import ordered_map
+from tunelab.engine.intake import Intake, Rejects
+from tunelab.engine.load_result import LoadResult
 from tunelab.engine.policy import ErrorPolicy
-from tunelab.engine.reading import cut
-from tunelab.engine.refusals import rejected_row
-from tunelab.engine.restart.progress import Progress, Refused, unmarked
+from tunelab.engine.restart.progress import Progress, Refused
 from tunelab.engine.spool import Spool, spool_folder
 from tunelab.engine.step_runner import StepRunner, undo_of
-from tunelab.engine.workable_knobs import SHARED, for_shared_session, is_by_key, workable
-from tunelab.engine.writer_pool import SharedQueue, run_writers
-from tunelab.engine.writing import Feed, Turn, WriterJob
+from tunelab.engine.workable_knobs import for_shared_session, is_by_key, workable
+from tunelab.engine.writing import Job, Turn
 from tunelab.errors import DatabaseError, RowsRefused
 from tunelab.knobs import Knobs
-from tunelab.measurements import Applied
 from tunelab.targets.base import Database
 from tunelab.targets.session import Session, Step
 
-Rejects = Callable[[pa.RecordBatch], None]
-
-
-@dataclass
-class LoadResult:
-    rows_read: int = 0
-    rows_loaded: int = 0
-    rows_rejected: int = 0
-    rows_resumed: int = 0  # those of `rows_loaded` that earlier runs committed
-    values_ignored: int = 0
-    commits: int = 0
-    seconds: float = 0.0
-    phases: dict[str, float] = field(default_factory=lambda: defaultdict(float))
-    source_wait_seconds: float = 0.0
-    applied: dict[str, Applied] = field(default_factory=dict)
-    batch_key: int | None = None
-    notes: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class SharedSession:
-    """A session whose transaction its owner begins and ends."""
-
-    session: Session
-    turn: Turn | None = None  # a lock, where other loads use the session at the same time
+__all__ = ["LoadResult", "SharedSession", "TableLoad"]
 
 
 class TableLoad:
@@ -65,6 +35,9 @@ class TableLoad:
     with the first writer's session. `observe` is called with each session after its last commit.
     `refused` takes the rows that the database refuses in place of `rejects`, with their values.
     With `shares_session`, `run` is given a `SharedSession`.
+
+    A `session` that was connected with these knobs spares the load connections of its own: it
+    plans the load and, unless one is shared, is the first writer's. A failure then closes it.
     """
 
     def __init__(
@@ -79,26 +52,26 @@ class TableLoad:
         observe: Callable[[Session], None] = lambda session: None,
         refused: Refused | None = None,
         shares_session: bool = False,
+        session: Session | None = None,
     ) -> None:
         self.database, self.table = database, table
         self.result = LoadResult()
-        self._rejects, self._before_commit, self._observe = rejects, before_commit, observe
-        self._refused = refused or (lambda row, refusal: rejects(rejected_row(row, refusal)))
-        self._rejects_lock = Lock()
+        self._before_commit, self._observe, self._lent = before_commit, observe, session
         self._shared: SharedSession | None = None
         self._sifts = policy is not None and policy.on_error != "fail"
-        self._jobs: list[WriterJob] = []
+        self._crew: Crew | None = None
         self.progress: Progress | None = None  # set before `run`, to make the load resumable
         self._stop = Event()
         self._abort_reason: Exception | None = None
-        with database.connect(knobs) as session:
+        with nullcontext(session) if session else database.connect(knobs) as planner:
             if shares_session:
                 knobs = for_shared_session(
-                    knobs, session.load_steps(table, knobs), self.result.applied
+                    knobs, planner.load_steps(table, knobs), self.result.applied
                 )
-            self.steps = session.load_steps(table, knobs)
+            self.steps = planner.load_steps(table, knobs)
         self.knobs = workable(knobs, table, self.steps, self._sifts, self.result.applied)
-        self._encoder = database.encoder(self.steps.into, self.knobs)
+        encoder = database.encoder(self.steps.into, self.knobs)
+        self._intake = Intake(encoder, self.knobs, self.result, rejects, refused)
         self.step_runner = StepRunner(database, self.steps, self._around_step)
         self._is_staged = str(self.steps.into) != str(table)
         self._is_by_key = is_by_key(self.knobs)
@@ -106,7 +79,7 @@ class TableLoad:
     @property
     def is_atomic(self) -> bool:
         """One transaction has all the rows, and the steps around them."""
-        return self.steps.transactional and self.knobs.writers == 1 and not self.knobs.commit_size
+        return self.steps.transactional and self.knobs.is_one_transaction
 
     @property
     def needs_checkpoint(self) -> bool:
@@ -125,7 +98,7 @@ class TableLoad:
 
     def encode_early(self, batch: Batch) -> Batch:
         """For a reading thread to call: encodes the batch, unless it is still to be reordered."""
-        return self._encode(batch) if self.knobs.key_order == "source" else batch
+        return self._intake.encode(batch) if self.knobs.key_order == "source" else batch
 
     def lightened(self, batch: Batch) -> Batch:
         """An encoded batch without what the load will not look at again, for a long wait."""
@@ -137,140 +110,112 @@ class TableLoad:
     def run(self, batches: Iterable[Batch], shared: SharedSession | None = None) -> LoadResult:
         """Load batches that have the table's columns, in its order and Arrow types."""
         self._shared = shared
-        with self._timed():
-            if not self._is_by_key:
-                self._load(self._prepared(batches), [])
-            else:
-                with spool_folder() as folder:
-                    self._load(None, self.stage(batches, folder))
+        if not self._is_by_key:
+            stream = self._intake.prepared(batches, self.table.key)
+            return self.run_with(partial(LocalCrew, stream=stream))
+        with self.result.timed(), spool_folder() as folder:
+            self._load(partial(LocalCrew, stream=None, staged=self.stage(batches, folder)))
         return self.result
 
     def stage(self, batches: Iterable[Batch], folder: Path) -> list[Spool]:
         """Order, encode and share out the rows, so that `replay` has only to send them."""
-        return distribute(self._prepared(batches), self.table.key, self.knobs, folder, self._sifts)
+        prepared = self._intake.prepared(batches, self.table.key)
+        return distribute(prepared, self.table.key, self.knobs, folder, self._sifts)
 
     def replay(self, staged: Sequence[Spool]) -> LoadResult:
         self.result.phases.clear()
         self.result.rows_read = sum(spool.rows for spool in staged)
-        with self._timed():
-            self._load(None, staged)
+        return self.run_with(partial(LocalCrew, stream=None, staged=staged))
+
+    def run_with(self, hire: Callable[[Assignment], Crew]) -> LoadResult:
+        """Load through a crew that has its own way to the rows."""
+        with self.result.timed():
+            self._load(hire)
         return self.result
 
     @property
-    def _turn(self) -> Turn | None:
-        return self._shared.turn if self._shared else None
+    def _jobs(self) -> Sequence[Job]:
+        return self._crew.jobs if self._crew else ()
 
-    def _prepared(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        batches = self._counted(batches)
-        if self.knobs.key_order != "source":
-            from tunelab.engine.ordering import reorder
+    @property
+    def _turn(self) -> Turn:
+        return (self._shared and self._shared.turn) or nullcontext()
 
-            batches = reorder(batches, self.table.key if self.knobs.key_order == "sorted" else None)
-            with self._phase("sort"):
-                first = next(batches, None)
-            batches = ordered_map(self._encode, _chain(first, batches))
-        for batch in batches:
-            yield from cut(self._encode(batch), self.knobs.buffer_rows)
-
-    def _counted(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        for batch in batches:
-            self.result.rows_read += len(batch)
-            self.result.values_ignored += batch.ignored
-            if batch.rejected is not None and batch.rejected.num_rows:
-                self.result.rows_read += batch.rejected.num_rows
-                self._reject(batch.rejected)
-            if len(batch):
-                yield batch
-
-    def _encode(self, batch: Batch) -> Batch:
-        if batch.wire is not None or not len(batch):
-            return batch
-        return replace(batch, wire=self._encoder(batch.rows))
-
-    def _reject(self, rows: pa.RecordBatch) -> None:
-        with self._rejects_lock:
-            self.result.rows_rejected += rows.num_rows
-            self._rejects(rows)
-
-    def _refuse(self, row: Batch, refusal: RowsRefused) -> None:
-        with self._rejects_lock:
-            self.result.rows_rejected += 1
-            self._refused(unmarked(row), refusal)
-
-    def _load(self, stream: Iterator[Batch] | None, staged: Sequence[Spool]) -> None:
+    def _load(self, hire: Callable[[Assignment], Crew]) -> None:
+        result = self.result
+        work = Assignment(
+            self.database,
+            self.steps.into,
+            self.knobs,
+            self._intake,
+            self._sifts,
+            self.progress,
+            self._stop,
+            result,
+            self._shared,
+        )
+        crew = self._crew = hire(work)
         try:
             with ExitStack() as stack:
-                sessions = [
-                    self._shared.session
-                    if self._shared
-                    else stack.enter_context(self.database.connect(self.knobs))
-                    for _ in range(self.knobs.writers)
-                ]
-                self._write(sessions, stream, staged)
-                with self._phase("observe"), self._turn or nullcontext():
-                    for job in self._jobs:
-                        self.result.applied = self._applied(job) | self.result.applied
-                        if not self._shared:
-                            self._observe(job.writer.session)
+                first = stack.enter_context(self._first_session())
+                if self.progress:
+                    with self._turn:
+                        self.progress.begin(first, self.table, crew.order)
+                    result.rows_resumed = self.progress.rows_resumed
+                    if self._is_staged and not (self.is_atomic or self._shared):
+                        self.progress.hold()
+                crew.connect(first, stack)
+                self._write(crew, first)
+                with result.phase("observe"), self._turn:
+                    crew.report(self._observe)
         except BaseException as failure:
             self._undo(failure)
             raise
-        self.result.rows_loaded = self.rows_written
-        busy = sum(job.rows_written > 0 for job in self._jobs) or 1
-        why = None if busy == len(self._jobs) else "there were too few buffers for more writers"
-        self.result.applied.setdefault("writers", Applied.granted(len(self._jobs), busy, why))
-        self.result.commits = sum(job.commits for job in self._jobs)
-        self.result.source_wait_seconds = sum(j.feed.wait_seconds for j in self._jobs) / len(
-            self._jobs
-        )
+        result.rows_loaded = self.rows_written
+        result.commits = sum(job.commits for job in crew.jobs)
+        result.source_wait_seconds = sum(job.wait_seconds for job in crew.jobs) / len(crew.jobs)
 
-    def _applied(self, job: WriterJob) -> dict[str, Applied]:
-        """What is set as a connection or a transaction begins, a shared session has as it has."""
-        return {
-            name: Applied("adjusted", applied.value, SHARED)
-            if self._shared and applied.state == "contradicted"
-            else applied
-            for name, applied in job.writer.applied().items()
-        }
+    @contextmanager
+    def _first_session(self) -> Iterator[Session]:
+        if self._shared:
+            yield self._shared.session
+            return
+        with ExitStack() as stack:
+            yield stack.enter_context(self._lent or self.database.connect(self.knobs))
+            if self._lent:
+                stack.pop_all()
 
-    def _write(
-        self, sessions: list[Session], stream: Iterator[Batch] | None, staged: Sequence[Spool]
-    ) -> None:
-        steps, runner, first = self.steps, self.step_runner, sessions[0]
+    def _write(self, crew: Crew, first: Session) -> None:
+        steps, runner = self.steps, self.step_runner
         atomic = self.is_atomic or self._shared is not None
-        lanes = self._remaining(first, [stream] if stream else staged)
         outside = [] if self._shared else self._steps_outside()
         runner.stand(first, outside)
-        queue = SharedQueue(self._stop)
-        self._make_jobs(sessions, [queue] * len(sessions) if stream else lanes, not stream)
+        crew.make_jobs()
         if atomic:
-            self._jobs[0].begin()
+            crew.jobs[0].begin()
             runner.run(first, steps.before[len(outside) :])
         elif not self.knobs.commit_size:
             # Or the first one's row locks could grow into a table lock that shuts the others out.
-            for job in self._jobs:
+            for job in crew.jobs:
                 job.begin()
-        if self.progress and self._is_staged and not atomic:
-            self.progress.hold()
-        run_writers(self._jobs, self.database, self._stop, (queue, lanes[0]) if stream else None)
+        crew.write()
         if self._abort_reason:
             raise self._abort_reason
         if atomic:
             runner.run(first, steps.after)
         if self._shared:
-            with self._turn or nullcontext():
-                self._jobs[0].record()
+            assert isinstance(crew, LocalCrew)
+            crew.record()
         self._before_commit(first)
         if not self._shared:
-            self._commit()
+            self._commit(crew)
         if not atomic:
             runner.conclude(first, self.progress)
         runner.done()
 
-    def _commit(self) -> None:
+    def _commit(self, crew: Crew) -> None:
         try:
-            for job in self._jobs:
-                job.commit()
+            crew.commit()
         except DatabaseError as error:
             if not (self.progress or isinstance(error, RowsRefused)):
                 error.add_note(
@@ -284,43 +229,6 @@ class TableLoad:
         before = self.steps.before
         return list(takewhile(lambda step: not self.is_atomic or step.phase == "prepare", before))
 
-    def _remaining(
-        self, session: Session, lanes: Sequence[Iterable[Batch]]
-    ) -> Sequence[Iterable[Batch]]:
-        if self.progress is None:
-            return lanes
-        order = f"key_order={self.knobs.key_order}"
-        if self._is_by_key:
-            order += f", distribution={self.knobs.distribution}, writers={self.knobs.writers}"
-        with self._turn or nullcontext():
-            self.progress.begin(session, self.table, order)
-        self.result.rows_resumed = self.progress.rows_resumed
-        left = [self.progress.remaining(n, lane, self._refuse) for n, lane in enumerate(lanes)]
-        # A lane gives its first rows only once it has checked those that it leaves out.
-        return (
-            [_chain(next(rows, None), rows) for rows in left] if self.progress.is_resumed else left
-        )
-
-    def _make_jobs(
-        self, sessions: list[Session], lanes: Sequence[Iterable[Batch]], own_lanes: bool
-    ) -> None:
-        reject = self._refuse if self._sifts else None
-        with self._turn or nullcontext():
-            writers = [session.writer(self.steps.into, self.knobs) for session in sessions]
-        self._jobs = [
-            WriterJob(writer, Feed(lane, self._stop), reject, self._turn)
-            for writer, lane in zip(writers, lanes, strict=True)
-        ]
-        self._jobs[0].in_transaction = self._shared is not None
-        if self.progress and not writers[0].shares_transaction:
-            self.progress.doubt(
-                f"method={self.knobs.method} commits on a connection of its own, so it is not "
-                f"known which rows reached {self.table}."
-            )
-        elif self.progress:
-            for number, job in enumerate(self._jobs):
-                job.record_in(self.progress, number if own_lanes else 0)
-
     def _undo(self, failure: BaseException) -> None:
         committed = 0 if self._is_staged else sum(job.rows_committed for job in self._jobs)
         self.result.rows_loaded = committed + (self.progress.rows_resumed if self.progress else 0)
@@ -331,25 +239,5 @@ class TableLoad:
 
     @contextmanager
     def _around_step(self, phase: str) -> Iterator[None]:
-        with self._turn or nullcontext(), self._phase(phase):
+        with self._turn, self.result.phase(phase):
             yield
-
-    @contextmanager
-    def _phase(self, name: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.result.phases[name] += time.perf_counter() - start
-
-    @contextmanager
-    def _timed(self) -> Iterator[None]:
-        with self._phase("all"):
-            yield
-        phases = self.result.phases
-        self.result.seconds = phases.pop("all") - phases.pop("observe")
-        self.result.phases = {"load": self.result.seconds - sum(phases.values()), **phases}
-
-
-def _chain(first: Batch | None, rest: Iterator[Batch]) -> Iterator[Batch]:
-    if first is not None:
-        yield first
-        yield from rest

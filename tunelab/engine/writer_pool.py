@@ -7,7 +7,7 @@ from queue import Empty, Full, Queue
 from threading import Event
 
 from tunelab.engine.batch import Batch
-from tunelab.engine.writing import Stopped, WriterJob
+from tunelab.engine.writing import Job, Stopped
 from tunelab.errors import BadRow, TunelabError
 from tunelab.targets.base import Database
 from tunelab.targets.session import Session
@@ -48,7 +48,7 @@ class SharedQueue:
 
 
 def run_writers(
-    jobs: Sequence[WriterJob],
+    jobs: Sequence[Job],
     database: Database,
     stop: Event,
     stream: tuple[SharedQueue, Iterable[Batch]] | None,
@@ -56,7 +56,7 @@ def run_writers(
     """Run the jobs to their end, while this thread feeds them the `stream`, if they share one."""
     failures: list[BaseException] = []
 
-    def run(job: WriterJob) -> None:
+    def run(job: Job) -> None:
         try:
             job.run()
         except Stopped:
@@ -66,13 +66,15 @@ def run_writers(
             stop.set()
             raise
 
-    server_ids = [job.writer.session.server_id for job in jobs] if len(jobs) > 1 else [0]
+    # A session may have to ask for its number, which it cannot do once it is writing.
+    for job in jobs if len(jobs) > 1 else ():
+        _ = job.server_id
     with ThreadPoolExecutor(len(jobs), thread_name_prefix="tunelab-write") as pool:
         futures = [pool.submit(run, job) for job in jobs]
         try:
             if stream:
                 stream[0].fill(stream[1], len(jobs))
-            blocked = _await(futures, server_ids, database)
+            blocked = _await(futures, jobs, database)
         except Stopped:
             blocked = None
         finally:
@@ -89,7 +91,7 @@ def run_writers(
         raise TunelabError(f"A writer cannot go on, because {_BLOCKED}")
 
 
-def _await(futures: list[Future[None]], server_ids: list[int], database: Database) -> int | None:
+def _await(futures: list[Future[None]], jobs: Sequence[Job], database: Database) -> int | None:
     """Wait for every writer or the first failure. Gives the number of a writer that is stuck.
 
     A writer that has finished keeps its locks until all commit together. The database cannot see
@@ -103,9 +105,9 @@ def _await(futures: list[Future[None]], server_ids: list[int], database: Databas
                 return None
             if done:
                 watcher = watcher or stack.enter_context(database.connect())
-                finished = {server_ids[futures.index(future)] for future in done}
+                finished = {jobs[futures.index(future)].server_id for future in done}
                 for number in map(futures.index, running):
-                    if _waits_for(watcher, server_ids[number], finished):
+                    if _waits_for(watcher, jobs[number].server_id, finished):
                         return number
 
 
@@ -118,10 +120,10 @@ def _waits_for(watcher: Session, server_id: int, finished: set[int]) -> bool:
     return bool(seen & finished)
 
 
-def _stop_all(jobs: Sequence[WriterJob], futures: list[Future[None]], stop: Event) -> None:
+def _stop_all(jobs: Sequence[Job], futures: list[Future[None]], stop: Event) -> None:
     stop.set()
     # Most writers stop by themselves at their next batch. A cancel can fall between two
     # statements, so it is repeated.
     while running := wait(futures, _POLL_SECONDS).not_done:
         for future in running:
-            jobs[futures.index(future)].writer.session.cancel()
+            jobs[futures.index(future)].cancel()

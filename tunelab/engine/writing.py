@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from threading import Event
+from typing import Protocol
 
 import pyarrow as pa
 
@@ -19,6 +20,28 @@ Turn = AbstractContextManager[object]
 
 class Stopped(Exception):
     """Ends a writer's statement because the load failed somewhere else."""
+
+
+class Job(Protocol):
+    """One writer as its load sees it, in this process or in another."""
+
+    rows_written: int
+    rows_committed: int
+    commits: int
+
+    @property
+    def wait_seconds(self) -> float: ...
+
+    @property
+    def server_id(self) -> int: ...
+
+    def begin(self) -> None: ...
+
+    def run(self) -> None: ...
+
+    def commit(self) -> None: ...
+
+    def cancel(self) -> None: ...
 
 
 class Feed:
@@ -63,6 +86,18 @@ class WriterJob:
         self.in_transaction = False
         self._progress: Progress | None = None
         self._commit = Commit()
+
+    @property
+    def wait_seconds(self) -> float:
+        return self.feed.wait_seconds
+
+    @property
+    def server_id(self) -> int:
+        return self.writer.session.server_id
+
+    def cancel(self) -> None:
+        """From another thread."""
+        self.writer.session.cancel()
 
     def record_in(self, progress: Progress, lane: int) -> None:
         """Before `begin`: make each commit carry the places of its rows."""

@@ -22,6 +22,7 @@ from tunelab.engine.restart.rules import (
 )
 from tunelab.errors import DatabaseError
 from tunelab.targets.base import Database
+from tunelab.targets.session import Session
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,12 @@ class LoadRecord:
         return self._source.fingerprint()
 
     @contextmanager
-    def open(self, start: Start, table_is_new: bool) -> Iterator[None]:
-        """Around the load. If that succeeds, no checkpoint is left."""
+    def open(self, session: Session, start: Start, table_is_new: bool) -> Iterator[None]:
+        """Around the load. If that succeeds, no checkpoint is left. `session` is only borrowed."""
         with self._locks:
             if self._source.path:
                 self._own()
+            self._find_earlier(session)
             self._settle(start, table_is_new)
             try:
                 yield
@@ -68,7 +70,6 @@ class LoadRecord:
 
     def _settle(self, start: Start, table_is_new: bool) -> None:
         """Take up an earlier run, forget it, or refuse to go on. Its indexes come back first."""
-        self._find_earlier()
         if not self._exists:
             if start == "resume":
                 raise NothingToResume(self._work)
@@ -141,9 +142,8 @@ class LoadRecord:
             self._checkpoint = Checkpoint(self._database, name, self._table.schema)
         return self._checkpoint
 
-    def _find_earlier(self) -> None:
-        with self._database.connect() as session:
-            names = session.table_names(self._family, self._table.schema)
+    def _find_earlier(self, session: Session) -> None:
+        names = session.table_names(self._family, self._table.schema)
         if names and self._own().table.name in names:
             self._exists, self.entries = True, self._own().read()
         for name in names:

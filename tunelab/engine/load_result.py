@@ -1,0 +1,39 @@
+"""What a load did, and where its time went."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from tunelab.measurements import Applied
+
+
+@dataclass
+class LoadResult:
+    rows_read: int = 0
+    rows_loaded: int = 0
+    rows_rejected: int = 0
+    rows_resumed: int = 0  # those of `rows_loaded` that earlier runs committed
+    values_ignored: int = 0
+    commits: int = 0
+    seconds: float = 0.0
+    phases: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    source_wait_seconds: float = 0.0
+    applied: dict[str, Applied] = field(default_factory=dict)
+    batch_key: int | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.phases[name] += time.perf_counter() - start
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        """Around the whole load. The time that no other phase has is the phase `load`."""
+        with self.phase("all"):
+            yield
+        self.seconds = self.phases.pop("all") - self.phases.pop("observe")
+        self.phases = {"load": self.seconds - sum(self.phases.values()), **self.phases}
