@@ -12,7 +12,16 @@ from tunelab.units import MB
 
 BATCH_BYTES = 2 * MB
 # Zeros to follow the last row, so that a number can be read at the place of a NULL there.
-PADDING = bytes(16)
+_PADDING = bytes(16)
+
+# The bytes of whole rows, and the place at which each row begins.
+RawRows = tuple[Bytes, NDArray[np.int64]]
+
+
+def raw_rows(data: bytearray, starts: list[int]) -> RawRows:
+    """Takes `data` over."""
+    data += _PADDING
+    return np.frombuffer(data, np.uint8), np.array(starts)
 
 
 def numbers_at(data: Bytes, places: NDArray[np.int64], dtype: DTypeLike) -> NDArray[Any]:

@@ -53,6 +53,13 @@ class QueryResult:
 
 
 @dataclass(frozen=True)
+class Preview:
+    columns: tuple[Column, ...]
+    # The rows, where finding the columns took reading them all. They outlive the session.
+    batches: Iterator[pa.RecordBatch] | None = None
+
+
+@dataclass(frozen=True)
 class ResultSet:
     names: list[str]
     rows: list[tuple[Any, ...]]
@@ -91,6 +98,10 @@ class Session(ABC):
     @abstractmethod
     def query(self, sql: str, parameters: Sequence[object] = ()) -> QueryResult:
         """Stream a result of any size, a few megabytes a batch."""
+
+    def preview(self, sql: str, parameters: Sequence[object] = ()) -> Preview:
+        """A query's columns, found without running it where the database can tell them."""
+        return Preview(self.query(sql, parameters).columns)
 
     def begin(self) -> None:
         self.execute("BEGIN")

@@ -20,7 +20,7 @@ from tunelab.errors import DatabaseError
 from tunelab.knobs import Knobs
 from tunelab.targets.base import Database, Encoder
 from tunelab.targets.dialect import Dialect, Isolation
-from tunelab.targets.session import QueryResult, Session
+from tunelab.targets.session import Preview, QueryResult, Session
 
 _LOST = (
     "The database ended the whole transaction, so this cannot go on within it. An earlier error "
@@ -160,6 +160,9 @@ class _JoinedSession(AbstractContextManager["_JoinedSession"]):
             if key not in self._unread:
                 self._unread[key] = self._fetched(sql, parameters)
             return QueryResult(self._unread[key].columns, read(self._unread[key]))
+
+    def preview(self, sql: str, parameters: Sequence[object] = ()) -> Preview:
+        return Preview(self.query(sql, parameters).columns)
 
     def read(self, table: Table) -> Iterator[pa.RecordBatch]:
         with self._lock:

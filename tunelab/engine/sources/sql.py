@@ -18,19 +18,36 @@ from tunelab.targets.base import Database
 from tunelab.targets.session import Session
 
 
+class _Unread(list[Iterator[pa.RecordBatch]]):
+    """Rows that came with a query's columns. Copies of a source share them; a pickle has none."""
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Unread, ()
+
+    def take(self) -> Iterator[pa.RecordBatch] | None:
+        try:
+            return self.pop()
+        except IndexError:
+            return None
+
+
 class SqlSource(Source):
-    """A query that is run once to learn its columns, and once for its rows."""
+    """A query that is run once each time that it is read, and no more."""
 
     def __init__(
         self, database: Database, sql: str, parameters: Sequence[object] = (), label: str = "query"
     ) -> None:
         self.database, self.sql, self.parameters, self.label = database, sql, parameters, label
+        self._unread = _Unread()
 
     @cached_property
     def _columns(self) -> tuple[Column, ...]:
         with self.database.connect() as session:
             session.begin()  # never committed, so the look changes nothing
-            columns = session.query(self.sql, self.parameters).columns
+            preview = session.preview(self.sql, self.parameters)
+        columns = preview.columns
+        if preview.batches:
+            self._unread.append(preview.batches)
         names = [column.name for column in columns]
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise UsageError(f"{self.label} has two columns named '{twice}'. Rename one with AS.")
@@ -56,6 +73,9 @@ class SqlSource(Source):
         return convert(Batch(rows, origin), request.columns, request.policy)
 
     def _batches(self, fields: Sequence[str]) -> Generator[pa.RecordBatch, None, None]:
+        if unread := self._unread.take():
+            yield from (rows.select(fields) for rows in unread)
+            return
         with self.database.connect() as session:
             session.begin()
             yield from self._select(session, fields)

@@ -27,7 +27,7 @@ from tunelab.targets.mariadb.types import IN_UTC, column_of_field
 from tunelab.targets.rows import values_clause
 from tunelab.targets.server_session import ServerSession, respelled
 from tunelab.targets.server_target import UrlDatabase
-from tunelab.targets.session import LoadSteps, QueryResult, ResultSet, Writer
+from tunelab.targets.session import LoadSteps, Preview, QueryResult, ResultSet, Writer
 
 # Whatever the server's defaults: bad data is reported, a 0 in an AUTO_INCREMENT column is kept,
 # and a slow source or reader does not end a statement.
@@ -99,6 +99,11 @@ class MariaDBSession(ServerSession):
     def query(self, sql: str, parameters: Sequence[object] = ()) -> QueryResult:
         return self._select(self._connection.bind(sql, parameters))
 
+    def preview(self, sql: str, parameters: Sequence[object] = ()) -> Preview:
+        # A LIMIT of the query's own overrides this one.
+        bound = self._connection.bind(sql, parameters)
+        return Preview(self._select(bound, settings=["sql_select_limit = 0"]).columns)
+
     def read(self, table: Table) -> Iterator[pa.RecordBatch]:
         selected = ", ".join(map(exactly, table.columns))
         return self._select(
@@ -165,8 +170,10 @@ class MariaDBSession(ServerSession):
         here = schema == self.database.url.database
         return catalog.read_table(self, Table(name, (), None if here else schema))
 
-    def _select(self, sql: str, columns: Sequence[Column] = ()) -> QueryResult:
-        fields, rows = self.connection.stream(names.with_settings([IN_UTC], sql))
+    def _select(
+        self, sql: str, columns: Sequence[Column] = (), settings: Sequence[str] = ()
+    ) -> QueryResult:
+        fields, rows = self.connection.stream(names.with_settings([IN_UTC, *settings], sql))
         columns = columns or [column_of_field(field) for field in fields]
         return self._stream(columns, rows, partial(decode_rows, columns))
 

@@ -9,15 +9,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
 import pymysql
-from numpy.typing import NDArray
 from pymysql.constants import CLIENT, COMMAND, SERVER_STATUS
 
 from tunelab.errors import DatabaseError
-from tunelab.targets.encoding import Bytes
 from tunelab.targets.mariadb.errors import translated
-from tunelab.targets.raw_rows import BATCH_BYTES, PADDING
+from tunelab.targets.raw_rows import BATCH_BYTES, RawRows, raw_rows
 from tunelab.units import KB
 
 STREAM_NAME = "tunelab-rows"
@@ -26,9 +23,6 @@ FULL_PACKET = 0xFFFFFF
 
 _FILE_REQUEST, _OK, _END_OF_ROWS, _ERROR = b"\xfb", 0x00, 0xFE, 0xFF
 _packet_header = struct.Struct("<I").unpack_from
-
-# The bytes of whole rows, and the place at which each row begins.
-RawRows = tuple[Bytes, NDArray[np.int64]]
 
 
 class Connection:
@@ -134,10 +128,10 @@ class Connection:
                 break
             starts.append(start)
             if place >= BATCH_BYTES:
-                yield np.frombuffer(data[:place] + PADDING, np.uint8), np.array(starts)
+                yield raw_rows(data[:place], starts)
                 data, place, starts = data[place:], 0, []
         if starts:
-            yield np.frombuffer(data + PADDING, np.uint8), np.array(starts)
+            yield raw_rows(data, starts)
 
     def _complete_packet(self, data: bytearray, end: int, size: int) -> int:
         """Read to a packet's end, joining those that continue it. Gives the new end."""

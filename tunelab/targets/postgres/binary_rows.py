@@ -21,7 +21,7 @@ from tunelab.targets.encoding import (
     raw_values,
     value_offsets,
 )
-from tunelab.targets.raw_rows import PADDING, fields_at, numbers_at
+from tunelab.targets.raw_rows import RawRows, fields_at, numbers_at
 
 HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 TRAILER = b"\xff\xff"
@@ -55,11 +55,10 @@ def encode_binary(columns: Sequence[Column], batch: pa.RecordBatch) -> pa.Record
     return pa.record_batch([rows.finish()], names=["row"])
 
 
-def decode_binary(columns: Sequence[Column], rows: list[Any]) -> list[pa.Array]:
+def decode_binary(columns: Sequence[Column], rows: RawRows) -> list[pa.Array]:
     """The columns of whole rows, in which decimals and other types have been cast to text."""
-    sizes = np.fromiter(map(len, rows), np.int64, len(rows))
-    data = np.frombuffer(b"".join([*rows, PADDING]), np.uint8)
-    places = np.cumsum(sizes) - sizes + 2
+    data, starts = rows
+    places = starts + 2
     arrays = []
     for column in columns:
         lengths = numbers_at(data, places, ">i4")

@@ -25,7 +25,7 @@ from tunelab.targets.postgres.parts import read_parts
 from tunelab.targets.postgres.tables import create_statements
 from tunelab.targets.server_session import ServerSession, respelled
 from tunelab.targets.server_target import UrlDatabase
-from tunelab.targets.session import LoadSteps, QueryResult, ResultSet, Writer, unquoted
+from tunelab.targets.session import LoadSteps, Preview, QueryResult, ResultSet, Writer, unquoted
 
 _OLDEST_VERSION = 130000
 
@@ -105,18 +105,19 @@ class PostgresSession(ServerSession):
             names = [column.name for column in cursor.description or ()]
             return [ResultSet(names, cursor.fetchall())] if names else []
 
-    def query(self, sql: str, parameters: Sequence[object] = ()) -> QueryResult:
+    def preview(self, sql: str, parameters: Sequence[object] = ()) -> Preview:
+        empty = f"SELECT * FROM {self._subquery(sql, parameters)} LIMIT 0"
         with translated():
-            if parameters:
-                sql = psycopg.ClientCursor(self.connection).mogrify(sql, parameters)
-            source = f"(\n{sql.rstrip().rstrip(';')}\n) AS source"
-            result = self.connection.execute(f"SELECT * FROM {source} LIMIT 0".encode()).pgresult
+            result = self.connection.execute(empty.encode()).pgresult
         assert result is not None
         fields = [
             ((result.fname(n) or b"").decode(), result.ftype(n), result.fmod(n))
             for n in range(result.nfields)
         ]
-        columns = catalog.typed_columns(self, fields)
+        return Preview(tuple(catalog.typed_columns(self, fields)))
+
+    def query(self, sql: str, parameters: Sequence[object] = ()) -> QueryResult:
+        columns, source = self.preview(sql, parameters).columns, self._subquery(sql, parameters)
         aliases = [f"c{n}" for n in range(len(columns))]
         selected = ", ".join(map(_readable, columns, aliases))
         copy = f"COPY (SELECT {selected} FROM {source}({', '.join(aliases)})) TO STDOUT BINARY"
@@ -191,6 +192,12 @@ class PostgresSession(ServerSession):
     def blockers(self, server_ids: Sequence[int]) -> dict[int, set[int]]:
         sql = "SELECT pid, pg_blocking_pids(pid) FROM unnest(%s::int[]) AS pid"
         return {pid: set(held) for pid, held in self.execute(sql, (list(server_ids),)) if held}
+
+    def _subquery(self, sql: str, parameters: Sequence[object]) -> str:
+        if parameters:
+            with translated():
+                sql = psycopg.ClientCursor(self.connection).mogrify(sql, parameters)
+        return f"(\n{sql.rstrip().rstrip(';')}\n) AS source"
 
     def _tables_named(self, schema: str | None, name: str) -> list[tuple[str, str]]:
         return self.execute(catalog.TABLES_NAMED, (name, self.database.schema or schema))

@@ -18,11 +18,9 @@ from psycopg.pq.abc import PGconn
 
 from tunelab.targets.postgres.binary_rows import HEADER
 from tunelab.targets.postgres.errors import translated
-from tunelab.targets.raw_rows import BATCH_BYTES
+from tunelab.targets.raw_rows import BATCH_BYTES, RawRows, raw_rows
 from tunelab.units import KB
 
-# A row costs a Python object until its batch is decoded, however few bytes it has.
-_MOST_ROWS_A_BATCH = 50_000
 # The server reads a whole message before it parses any. Small ones stay in its processor's cache,
 # and the next arrives meanwhile.
 _MESSAGE_BYTES = 64 * KB
@@ -32,34 +30,33 @@ _MOST_BUFFERS = 1024
 _SEND_TIMEOUT = struct.pack("ll", 0, 20_000)
 
 
-def copy_out(pgconn: PGconn, statement: str) -> Iterator[list[Any]]:
+def copy_out(pgconn: PGconn, statement: str) -> Iterator[RawRows]:
     """Start a binary COPY TO, and give its rows a batch at a time."""
     with translated():
         _start(pgconn, statement)
     return _copied_rows(pgconn)
 
 
-def _copied_rows(pgconn: PGconn) -> Iterator[list[Any]]:
+def _copied_rows(pgconn: PGconn) -> Iterator[RawRows]:
     """Each message is a row, except that the first has the header too, and the last is none."""
     next_message = pgconn.get_copy_data
-    rows: list[Any] = []
-    total, skip = 0, len(HEADER)
+    data, bounds = bytearray(), [len(HEADER)]
     with translated():
         while True:
             size, message = next_message(True)
             if size > 0:
-                if total >= BATCH_BYTES or len(rows) == _MOST_ROWS_A_BATCH:
-                    yield rows
-                    rows, total = [], 0
-                rows.append(message[skip:] if skip else message)
-                total, skip = total + size, 0
+                if bounds[-1] >= BATCH_BYTES:
+                    yield raw_rows(data, bounds[:-1])
+                    data, bounds = bytearray(), [0]
+                data += message
+                bounds.append(len(data))
             elif size == 0:
                 _wait(pgconn, _receive(pgconn))
             else:
                 break
         _check_results(pgconn)
-    if len(rows) > 1:
-        yield rows[:-1]
+    if len(bounds) > 2:
+        yield raw_rows(data, bounds[:-2])
 
 
 def _start(pgconn: PGconn, statement: str) -> None:

@@ -1,12 +1,12 @@
 """SQLite's dynamically typed values as typed Arrow batches."""
 
-import marshal
+import binascii
+import pickle
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
 from tempfile import SpooledTemporaryFile
-from types import NoneType
-from typing import IO, Any
+from typing import IO, Any, cast
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -15,15 +15,21 @@ import pyarrow.compute as pc
 from tunelab.columns import EXACT_TIMESTAMP, Column, Kind, arrow_schema
 from tunelab.errors import DatabaseError
 from tunelab.targets.arrays import number_array
-from tunelab.targets.encoding import joined_bytes, null_mask
-from tunelab.targets.rows import Row, fetch_converted
+from tunelab.targets.encoding import joined_bytes, null_mask, value_offsets
+from tunelab.targets.rows import Row
 from tunelab.targets.session import QueryResult
 from tunelab.targets.sqlite.declared_types import ANY_NUMBER, REAL_DIGITS, declared_column
+from tunelab.targets.sqlite.storage_classes import (
+    Stored,
+    as_list,
+    classes_of,
+    stored,
+    stored_chunks,
+)
 from tunelab.units import MB
 
 _DOES_NOT_FIT = (ValueError, TypeError, OverflowError, pa.ArrowException)
-_ARROW_TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string(), bytes: pa.binary()}
-_UUID = "^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
+_UUID_LENGTH, _UUID_DASHES = 36, [8, 13, 18, 23]
 _EXACT_TIMESTAMP = (
     r"^(?P<moment>.{10}(?:.\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?)(?P<ticks>\d?)"
     r"(?:Z|(?P<sign>[-+])(?P<hours>\d\d):(?P<minutes>\d\d))?$"
@@ -32,20 +38,7 @@ _EXACT_TIMESTAMP = (
 
 def typed_batches(rows: Iterator[Row], columns: Sequence[Column]) -> Iterator[pa.RecordBatch]:
     """Rows whose values must be of their columns' kinds."""
-    schema = arrow_schema(columns)
-
-    def to_batch(fetched: Sequence[Row]) -> pa.RecordBatch:
-        arrays = []
-        for column, values in zip(columns, zip(*fetched, strict=True), strict=True):
-            if (array := _converted(column, values)) is None:
-                misfit = next((v for v in values if _converted(column, [v]) is None), None)
-                raise DatabaseError(
-                    f"The column {column.name} holds {misfit!r:.80}, which is no {column.kind}."
-                )
-            arrays.append(array)
-        return pa.record_batch(arrays, schema=schema)
-
-    return fetch_converted(lambda count: list(islice(rows, count)), to_batch)
+    return (_typed(chunk, columns) for chunk in stored_chunks(rows))
 
 
 def typed_result(rows: Iterator[Row], description: Sequence[tuple[str, str | None]]) -> QueryResult:
@@ -54,22 +47,34 @@ def typed_result(rows: Iterator[Row], description: Sequence[tuple[str, str | Non
     """
     candidates = [_candidates(name, declared) for name, declared in description]
     spool = SpooledTemporaryFile(8 * MB)  # noqa: SIM115 - closed when the batches end
-    chunks, count = 0, 1
-    while chunk := list(islice(rows, count)):
-        for choices, values in zip(candidates, zip(*chunk, strict=True), strict=True):
+    chunks = 0
+    for chunk in stored_chunks(rows):
+        for choices, values in zip(candidates, chunk, strict=True):
             choices[:] = [column for column in choices if _holds(column, values)]
-        data = marshal.dumps(chunk)
-        spool.write(len(data).to_bytes(8) + data)
-        chunks, count = chunks + 1, max(1, min(4 * count, 1024, 2 * MB * count // len(data)))
+        pickle.dump(chunk, spool)
+        chunks += 1
     columns = tuple(choices[0] for choices in candidates)
-    return QueryResult(columns, typed_batches(_replayed(spool, chunks), columns))
+    return QueryResult(columns, (_typed(chunk, columns) for chunk in _replayed(spool, chunks)))
 
 
-def _replayed(spool: IO[bytes], chunks: int) -> Iterator[Row]:
+def _replayed(spool: IO[bytes], chunks: int) -> Iterator[list[Stored]]:
     with spool:
         spool.seek(0)
         for _ in range(chunks):
-            yield from marshal.loads(spool.read(int.from_bytes(spool.read(8))))
+            yield pickle.load(spool)
+
+
+def _typed(chunk: list[Stored], columns: Sequence[Column]) -> pa.RecordBatch:
+    arrays = []
+    for column, values in zip(columns, chunk, strict=True):
+        if (array := _converted(column, values)) is None:
+            misfits = (v for v in as_list(values) if _converted(column, stored([v])) is None)
+            raise DatabaseError(
+                f"The column {column.name} holds {next(misfits, None)!r:.80}, "
+                f"which is no {column.kind}."
+            )
+        arrays.append(array)
+    return pa.record_batch(arrays, schema=arrow_schema(columns))
 
 
 def _candidates(name: str, declared: str | None) -> list[Column]:
@@ -83,26 +88,27 @@ def _candidates(name: str, declared: str | None) -> list[Column]:
     return [replace(column, length=None, scale=scale), *by_values]
 
 
-def _holds(column: Column, values: Sequence[Any]) -> bool:
+def _holds(column: Column, values: Stored) -> bool:
     if column.kind is Kind.BINARY:  # the last resort, which takes anything
-        return not column.native or set(map(type, values)) <= {bytes, NoneType}
+        return not column.native or classes_of(values) <= {bytes}
     if column.kind is Kind.TEXT:
-        return bytes not in set(map(type, values))
+        return bytes not in classes_of(values)
     return _converted(column, values) is not None
 
 
-def _converted(column: Column, values: Sequence[Any]) -> pa.Array | None:
+def _converted(column: Column, values: Stored) -> pa.Array | None:
     """The values in the column's Arrow type, or None if that would change any of them."""
-    classes = set(map(type, values)) - {NoneType}
+    classes = classes_of(values)
     if not classes:
         return pa.nulls(len(values), column.arrow_type)
     try:
         if column.kind in (Kind.TEXT, Kind.OTHER, Kind.BINARY):
-            if not classes <= {str, bytes}:
-                values = [str(v) if isinstance(v, int | float) else v for v in values]
-            return pa.array(values, column.arrow_type)
+            if classes in ({str}, {bytes}):
+                return cast(pa.Array, values).cast(column.arrow_type)
+            spelled = [str(v) if isinstance(v, int | float) else v for v in as_list(values)]
+            return pa.array(spelled, column.arrow_type)
         if len(classes) == 1:
-            return _cast(column, pa.array(values, _ARROW_TYPES[classes.pop()]))
+            return _cast(column, values)
         if classes == {int, float}:
             return _from_numbers(column, values)
     except _DOES_NOT_FIT:
@@ -133,7 +139,7 @@ def _cast(column: Column, values: pa.Array) -> pa.Array | None:
             return flags if flags.cast(pa.int64()).equals(values) else None
         case Kind.DECIMAL if is_number or is_text:
             return _to_decimal(values, column)
-        case Kind.UUID if is_text and pc.match_substring_regex(values, _UUID).false_count == 0:
+        case Kind.UUID if is_text:
             return _to_uuid(values)
         case Kind.DATE | Kind.TIME | Kind.TIMESTAMP | Kind.TIMESTAMP_TZ if is_text:
             return _to_temporal(values, column)
@@ -148,14 +154,23 @@ def _to_decimal(values: pa.Array, column: Column) -> pa.Array:
             raise ValueError("more fraction digits than declared")
         whole = unscaled.cast(pa.int64()).cast(pa.decimal128(19, 0))
         return whole.cast(pa.decimal128(column.precision, 0)).view(column.arrow_type)
-    # By way of the widest decimal, since a cast from text does not notice an overflow.
-    wide = values.cast(pa.string()).cast(pa.decimal256(76, column.fraction_digits))
-    return wide.cast(column.arrow_type)
+    # A cast from text does not notice an overflow, so text that may cause one goes by way of the
+    # widest decimal.
+    text = values.cast(pa.string())
+    is_short = np.diff(value_offsets(text)).max() + column.fraction_digits <= column.precision
+    if is_short and np.frombuffer(joined_bytes(text), np.uint8).max(initial=0) <= ord("9"):
+        return text.cast(column.arrow_type)
+    return text.cast(pa.decimal256(76, column.fraction_digits)).cast(column.arrow_type)
 
 
 def _to_uuid(text: pa.Array) -> pa.Array:
-    digits = pc.replace_substring(text, "-", "").fill_null("0" * 32)
-    data = bytes.fromhex(str(joined_bytes(digits), "ascii"))
+    filled = text.fill_null(str(UUID(int=0)))
+    if (np.diff(value_offsets(filled)) != _UUID_LENGTH).any():
+        raise ValueError("not a UUID")
+    characters = np.frombuffer(joined_bytes(filled), np.uint8).reshape(-1, _UUID_LENGTH)
+    if (characters[:, _UUID_DASHES] != ord("-")).any():
+        raise ValueError("not a UUID")
+    data = binascii.unhexlify(np.delete(characters, _UUID_DASHES, axis=1).tobytes())
     return number_array(
         np.frombuffer(data, np.uint8).reshape(-1, 16), null_mask(text), pa.binary(16)
     )

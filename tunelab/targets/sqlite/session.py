@@ -16,7 +16,7 @@ from tunelab.errors import DatabaseError, UsageError
 from tunelab.knobs import Knobs
 from tunelab.targets.base import Database, Encoder
 from tunelab.targets.file_lock import lock_file
-from tunelab.targets.session import LoadSteps, QueryResult, ResultSet, Session, Writer
+from tunelab.targets.session import LoadSteps, Preview, QueryResult, ResultSet, Session, Writer
 from tunelab.targets.sqlite.catalog import Catalog, create_table_sql, quote, quote_all
 from tunelab.targets.sqlite.connection import (
     open_file,
@@ -141,6 +141,10 @@ class SqliteSession(Session):
             if not results:
                 raise DatabaseError("The query gives no result. Write a SELECT.")
             return typed_result(cursor, results[0])
+
+    def preview(self, sql: str, parameters: Sequence[object] = ()) -> Preview:
+        result = self.query(sql, parameters)
+        return Preview(result.columns, result.batches)
 
     def commit(self) -> None:
         super().commit()

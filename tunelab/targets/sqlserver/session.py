@@ -1,7 +1,8 @@
 """A SQL Server database, and a connection to it."""
 
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,13 +13,15 @@ from tunelab.columns import Column, Table
 from tunelab.errors import DatabaseError, RowsRefused
 from tunelab.knobs import Knobs
 from tunelab.targets.base import Database, Encoder
-from tunelab.targets.session import LoadSteps, QueryResult, ResultSet, Session, Writer
+from tunelab.targets.session import LoadSteps, Preview, QueryResult, ResultSet, Session, Writer
 from tunelab.targets.sqlserver import client, definitions, shape, types
 from tunelab.targets.sqlserver.catalog import read_design
 from tunelab.targets.sqlserver.creation import Made
 from tunelab.targets.sqlserver.design import Design
 from tunelab.targets.sqlserver.steps import plan_steps
 from tunelab.targets.sqlserver.tsql import atomically, qualified, split_name
+
+_LONE_SELECT = re.compile(r"\s*(SELECT|WITH)\b[^;#]*;?\s*", re.IGNORECASE)
 
 # Filtered indexes and indexes on computed columns demand the first two lines, and savepoints the
 # third. The server's `user options` could have set any of them otherwise.
@@ -104,6 +107,17 @@ class SqlServerSession(Session):
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> QueryResult:
         return self._connection.query(sql, parameters)
+
+    def preview(self, sql: str, parameters: Sequence[object] = ()) -> Preview:
+        # FMTONLY takes both branches of an IF and makes no table, so it is for a lone SELECT.
+        if _LONE_SELECT.fullmatch(sql):
+            with suppress(DatabaseError):
+                try:
+                    if columns := self.query(f"SET FMTONLY ON; {sql}", parameters).columns:
+                        return Preview(columns)
+                finally:
+                    self.execute("SET FMTONLY OFF")
+        return super().preview(sql, parameters)
 
     def begin(self) -> None:
         self._connection.begin()

@@ -38,7 +38,7 @@ class Reference:
         arguments = statement.arguments(scope.values)
         with scope.looking_at(connection) as session:
             session.begin()  # never committed, so the look changes nothing
-            columns = session.query(statement.sql(session.placeholder), arguments).columns
+            columns = session.preview(statement.sql(session.placeholder), arguments).columns
         return cls(connection, columns, statement, arguments)
 
     def read(self, session: Session, columns: Columns) -> Iterator[pa.RecordBatch]:
