@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,10 +54,16 @@ class YamlFile:
         except (YAMLError, ValueError) as error:
             raise UsageError(_syntax_message(path, error)) from None
 
-    def parse(self, model: type[Model], overrides: Mapping[str, object] | None = None) -> Model:
+    def parse(
+        self,
+        model: type[Model],
+        overrides: Mapping[str, object] | None = None,
+        json_schema: Callable[[], dict[str, Any]] | None = None,
+    ) -> Model:
         """The file as `model`, with `${NAME}` filled in and `overrides` replacing top-level keys.
 
-        Validators find the file's folder in their context, under `folder`.
+        Validators find the file's folder in their context, under `folder`. `json_schema` is for a
+        model whose own does not list all its keys.
         """
         if not isinstance(self.root, dict):
             raise self.mistake((), "expected settings of the form 'name: value'.")
@@ -74,7 +80,7 @@ class YamlFile:
             try:
                 return adapter.validate_python(document, context={"folder": self.path.parent})
             except ValidationError as invalid:
-                errors, schema = invalid.errors(), adapter.json_schema()
+                errors, schema = invalid.errors(), (json_schema or adapter.json_schema)()
             if not sum(_respell(document, error, schema) for error in errors):
                 # A mistyped key is the likely cause of a missing one, so it is reported first.
                 error = min(errors, key=lambda error: error["type"] == "missing")

@@ -241,6 +241,30 @@ def test_a_task_whose_failure_path_was_taken_is_not_retried_with_its_container()
     assert logged() == [1]
 
 
+@pytest.mark.parametrize("holding", ["sequence", "for_each: k, items: [1], tasks"])
+def test_a_container_whose_failure_path_was_taken_stays_failed_with_its_variables(holding):
+    within = "[set: {seen: 7}, sql: 'INSERT INTO log SELECT * FROM source']"
+    main = f"{{name: main, may_fail: true, {holding}: {within}}}"
+    job = package(main, SPARE, MEND, GATE, "sql: INSERT INTO log VALUES ($seen)")
+    stop_at_the_gate(job)
+    assert api.run(job, resume=True).statuses["main"] == "failed"
+    assert logged() == [1, 7] and checkpoints() == []
+
+
+def test_undo_reverses_the_flows_of_handlers_in_every_attempt():
+    handlers = ", ".join(
+        f"{event}: [flow: [rows: [{{n: 1}}], load: on_{event}]]"
+        for event in ("error", "warning", "end")
+    )
+    tolerated = "{may_fail: true, fail: nothing serious}"
+    head = f"audit: true\nhandlers: {{{handlers}}}"
+    job = package("flow: [rows: [{n: 1}], load: t]", tolerated, GATE, head=head)
+    stop_at_the_gate(job)
+    api.run(job, resume=True)
+    assert run_sql(URL, "SELECT status, rows_loaded FROM tunelab_audit") == [("succeeded", 6)]
+    assert api.undo(1, URL).rows_removed == {"t": 1, "on_error": 1, "on_warning": 2, "on_end": 2}
+
+
 def drain_queue(*then):
     run_sql(URL, "CREATE TABLE queue AS SELECT 1 AS n")
     loop = "{for_each: n, query: SELECT n FROM queue, tasks: [sql: INSERT INTO log VALUES ($n)]}"

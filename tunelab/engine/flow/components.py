@@ -275,9 +275,9 @@ class Unsupported(Component):
     inputs: Names = ()
 
 
-def kind_of(component: type[Component]) -> str:
-    """The key that introduces such a component in YAML."""
-    return next(declared.name for declared in fields(component) if not declared.kw_only)
+def kind_of(model: type[Any]) -> str:
+    """The key that introduces such a component, or task, in YAML."""
+    return next(declared.name for declared in fields(model) if not declared.kw_only)
 
 
 KINDS: dict[str, type[Component]] = {

@@ -46,6 +46,10 @@ class Journal:
         """Entered after the check, good or bad, and left once the package and its handlers end."""
         return nullcontext()
 
+    def forgetful(self) -> "Journal":
+        """For the handlers of a failure or a warning, which run again if it happens again."""
+        return self
+
     def needs_no_check(self, context: "Context") -> bool:
         """An earlier run finished the task, whose files and tables may have gone since."""
         return False
@@ -97,6 +101,9 @@ class Retried(Journal):
         self._items: dict[str, Items] = {}
         self._finished: dict[str, Assigned] = {}
         self._diverted: dict[str, Assigned] = {}
+
+    def forgetful(self) -> Journal:
+        return self.outer.forgetful()
 
     def items(self, context: "Context", find: Callable[[], Items]) -> Items:
         if context.path not in self._items:

@@ -1,21 +1,26 @@
 """List items of several kinds, each introduced by its own key: components and tasks."""
 
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Mapping
 from dataclasses import fields
-from functools import reduce
-from operator import or_
+from functools import cache
 from typing import Annotated, Any
 
-from pydantic import TypeAdapter, WrapValidator
+from pydantic import PlainValidator, TypeAdapter, WithJsonSchema
 
 from tunelab.errors import UsageError, plain_word, suggest
 from tunelab.yaml_files import MistakeAt
 
+_ONE_OF = "one of the kinds of"  # stands in a JSON Schema until `json_schema` lists them
+
 
 def one_of(kinds: Mapping[str, type], noun: str) -> Any:
-    """The type of a list's item that is one of several kinds, each introduced by its own key."""
+    """The type of a list's item that is one of several kinds, each introduced by its own key.
 
-    def build(given: Any, validate: Callable[[Any], Any]) -> Any:
+    A kind's validator is made when a package first uses it: making all takes a small run's time.
+    """
+
+    def build(given: Any) -> Any:
         if isinstance(given, tuple(kinds.values())):
             return given
         if not isinstance(given, dict) or not given:
@@ -23,11 +28,30 @@ def one_of(kinds: Mapping[str, type], noun: str) -> Any:
         settings = {plain_word(key): value for key, value in given.items()}
         kind = _kind_among(list(settings), kinds, noun)
         try:
-            return TypeAdapter(kinds[kind]).validate_python(settings)
+            return _adapter(kinds[kind]).validate_python(settings)
         except UsageError as error:  # options that check themselves, in the command line's words
             raise ValueError(str(error).removeprefix("--")) from None
 
-    return Annotated[reduce(or_, kinds.values()), WrapValidator(build)]
+    return Annotated[Any, PlainValidator(build), WithJsonSchema({_ONE_OF: noun})]
+
+
+def json_schema(model: type, kinds: Mapping[str, Mapping[str, type]]) -> dict[str, Any]:
+    """That of a model with lists of `one_of`, whose kinds are given by their nouns."""
+    models = [model, *(kind for each in kinds.values() for kind in each.values())]
+    found, shared = TypeAdapter.json_schemas([(m, "validation", _adapter(m)) for m in models])
+
+    def with_kinds(part: dict[str, Any]) -> dict[str, Any]:
+        if _ONE_OF not in part:
+            return part
+        return {"anyOf": [found[kind, "validation"] for kind in kinds[part[_ONE_OF]].values()]}
+
+    schema: dict[str, Any] = json.loads(json.dumps(shared), object_hook=with_kinds)
+    return schema | dict(schema["$defs"].pop(model.__name__))
+
+
+@cache
+def _adapter(model: type) -> TypeAdapter[Any]:
+    return TypeAdapter(model)
 
 
 def _kind_among(keys: list[str], kinds: Mapping[str, type], noun: str) -> str:

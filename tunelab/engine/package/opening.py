@@ -9,7 +9,7 @@ from typing import Union
 
 from tunelab.engine.flow import components
 from tunelab.engine.flow.names import at
-from tunelab.engine.package.model import Flow, Package, Unsupported
+from tunelab.engine.package.model import Flow, Package, Unsupported, package_schema
 from tunelab.errors import UsageError
 from tunelab.yaml_files import MistakeAt, Place, YamlFile
 
@@ -32,7 +32,7 @@ class OpenPackage:
         if isinstance(package, Package):
             return cls(package)
         file = YamlFile.read(Path(package))
-        return cls(file.parse(Package), file)
+        return cls(file.parse(Package, json_schema=package_schema), file)
 
     @property
     def name(self) -> str:

@@ -8,8 +8,12 @@ from functools import partial
 
 from tunelab.engine.package.attempts import attempts, in_transaction, perform
 from tunelab.engine.package.context import Context, Notice
-from tunelab.engine.package.entering import child_package, child_parameters, package_context
-from tunelab.engine.package.journal import Journal
+from tunelab.engine.package.entering import (
+    child_package,
+    child_parameters,
+    loop_variables,
+    package_context,
+)
 from tunelab.engine.package.loops import turns
 from tunelab.engine.package.model import Child, ForEach, InOrder, Package, Parallel, Task, While
 from tunelab.engine.package.precedence import Schedule
@@ -64,7 +68,7 @@ def run_tasks(context: Context, keys: Sequence[str], tasks: Sequence[Task]) -> N
     def run(position: int) -> Status:
         context.stop.check()
         task = tasks[position]
-        diverts = task.may_fail and task.name in with_failure_path and type(task) in ACTIONS
+        diverts = task.may_fail and task.name in with_failure_path
         inner = context.enter(task, *keys, position)
         return _run_task(context, inner, failures, _execute_or_divert if diverts else execute)
 
@@ -94,9 +98,15 @@ def _execute_or_divert(context: Context, result: TaskResult) -> None:
         execute(context, result)
     except Exception:
         if context.stop.reason is None:
-            names = assigned_by(context.executable)
-            context.journal.divert(context, {name: context.variables[name] for name in names})
+            context.journal.divert(context, _left_in_variables(context))
         raise
+
+
+def _left_in_variables(context: Context) -> dict[str, object]:
+    """The values of those in sight that the task, or any within it, can set."""
+    tasks = [context.executable, *(task for _, task in context.executable.walk())]
+    names = {name for task in tasks for name in (*assigned_by(task), *loop_variables(task))}
+    return {name: value for name, value in context.variables.held().items() if name in names}
 
 
 def _run_task(
@@ -182,7 +192,7 @@ def _noticed(context: Context, failure: BaseException) -> BaseException:
 
 def _close(context: Context, failure: BaseException | None) -> None:
     if failure:  # what is done about a failure is done again if it happens again
-        context = replace(context, journal=Journal())
+        context = replace(context, journal=context.journal.forgetful())
     _report_notices(context)
     first = next((notice for notice in context.notices if notice.is_error), None)
     _handle(context, "end", first)
@@ -191,9 +201,10 @@ def _close(context: Context, failure: BaseException | None) -> None:
 
 
 def _report_notices(context: Context) -> None:
+    context = replace(context, journal=context.journal.forgetful())
     for number, notice in enumerate(list(context.notices), 1):
         event = "error" if notice.is_error else "warning"
-        _handle(replace(context, journal=Journal()), event, notice, f"[{number}]")
+        _handle(context, event, notice, f"[{number}]")
 
 
 def _observe(observer: Context, context: Context, event: str, notice: Notice | None = None) -> None:

@@ -163,11 +163,7 @@ class Prepared:
             raise
         finally:
             result.seconds = time.perf_counter() - started
-            result.variables = {
-                name: slot.value
-                for name, slot in context.variables.slots.items()
-                if slot.role in ("variable", "undeclared") and slot.expression is None
-            }
+            result.variables = context.variables.held()
         rows = {f"rows_{fate}": result.rows(fate) for fate in ("read", "loaded", "rejected")}
         context.log("succeeded", "", seconds=round(result.seconds, 3), **rows)
 

@@ -60,6 +60,14 @@ class Variables(Mapping[str, object]):
         inner = Variables(self.slots, self._evaluator, (*self._within, name))
         return _typed(name, slot, inner.evaluate(slot.expression))
 
+    def held(self) -> dict[str, object]:
+        """The values of those that tasks can set."""
+        return {
+            name: slot.value
+            for name, slot in self.slots.items()
+            if slot.role in ("variable", "undeclared") and slot.expression is None
+        }
+
     def evaluate(self, expression: str) -> object:
         return self._evaluator.with_values(self).value(expression)
 

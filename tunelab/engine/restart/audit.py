@@ -166,6 +166,7 @@ class AuditRow:
 
     def __init__(self, table: AuditTable, batch_key: int, written: list[dict[str, Any]]) -> None:
         self._table, self.batch_key, self._written = table, batch_key, written
+        self._committed = json.dumps(written)
         self._counts: dict[str, int] = {}
         self._lock = Lock()
 
@@ -190,7 +191,11 @@ class AuditRow:
         with self._lock:
             if place not in self._written:
                 self._written.append(place)
-            self._table.update(self.batch_key, session, written=json.dumps(self._written))
+            written = json.dumps(self._written)
+            if written != self._committed:
+                self._table.update(self.batch_key, session, written=written)
+                if session is None:  # another's transaction may yet be rolled back
+                    self._committed = written
 
     def end(self, status: str) -> None:
         ending = {"status": status, "ended_utc": _now(), "written": json.dumps(self._written)}

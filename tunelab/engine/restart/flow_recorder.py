@@ -25,6 +25,7 @@ from tunelab.engine.restart.task_record import TaskRecord
 from tunelab.targets.session import Session
 
 Writer = DatabaseWriter[Any]
+Audit = Callable[[Writer, Checkpoint | None], None]
 
 
 def move_files(moves: Iterable[Sequence[str]]) -> None:
@@ -34,15 +35,31 @@ def move_files(moves: Iterable[Sequence[str]]) -> None:
             Path(partial).replace(place)
 
 
+def _counts(result: FlowResult) -> list[int]:
+    return [result.rows("loaded"), result.rows("rejected")]
+
+
+class AuditRecorder(Recorder):
+    """For a flow that is never resumed, but belongs to a batch."""
+
+    def __init__(self, audit: Audit, count: Callable[[list[int]], None]) -> None:
+        self._audit, self._count = audit, count
+
+    def prepare(self, operators: Sequence[Operator[Any]]) -> None:
+        self._writers = [o for o in operators if isinstance(o, DatabaseWriter)]
+
+    def start(self, last: Sequence[Writer], rejects: RejectsFile | None) -> None:
+        for writer in self._writers:
+            self._audit(writer, None)
+
+    def committed(self, result: FlowResult) -> None:
+        self._count(_counts(result))
+
+
 class FlowRecorder(Recorder):
     """`in_transaction`: its last commit is not its own, but that of a container."""
 
-    def __init__(
-        self,
-        task: TaskRecord,
-        in_transaction: bool,
-        audit: Callable[[Writer, Checkpoint | None], None],
-    ) -> None:
+    def __init__(self, task: TaskRecord, in_transaction: bool, audit: Audit) -> None:
         self._task, self._in_transaction, self._audit = task, in_transaction, audit
         self._last: Checkpoint | None = None
         self._is_blind = False
@@ -130,11 +147,7 @@ class FlowRecorder(Recorder):
         if self._rejects:
             self._rejects.sync()
         moves = [[str(file.partial), str(file.real_path)] for file in self._files]
-        self._task.conclude(
-            result.variables,
-            rows=[result.rows("loaded"), result.rows("rejected")],
-            moves=moves,
-        )
+        self._task.conclude(result.variables, rows=_counts(result), moves=moves)
 
     def _keep_files(self) -> None:
         """A commit that fails may still have been made, and the files then belong to it."""

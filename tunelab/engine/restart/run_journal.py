@@ -33,8 +33,8 @@ class RunJournal(TaskJournal):
     ) -> None:
         if (redo or skip) and start != "resume":
             raise UsageError("--redo and --skip go with --resume.")
-        super().__init__(skip)
-        self._start, self._redo = start, redo
+        super().__init__(redo, skip)
+        self._start = start
         self._audit_table: AuditTable | None = None
 
     @contextmanager

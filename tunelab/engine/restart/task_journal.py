@@ -3,9 +3,11 @@
 import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from threading import Lock
 from typing import Any
+from uuid import uuid4
 
 from tunelab.engine.flow.operators import DatabaseWriter
 from tunelab.engine.flow.recording import Recorder
@@ -16,7 +18,7 @@ from tunelab.engine.package.model import Flow, Move, SqlTask
 from tunelab.engine.package.tasks.paths import is_pattern
 from tunelab.engine.restart.audit import AuditRow
 from tunelab.engine.restart.checkpoint import Checkpoint, of_kind
-from tunelab.engine.restart.flow_recorder import FlowRecorder, move_files
+from tunelab.engine.restart.flow_recorder import AuditRecorder, FlowRecorder, move_files
 from tunelab.engine.restart.journal_file import restored, stored
 from tunelab.engine.restart.package_record import PackageRecord, reachable
 from tunelab.engine.restart.rules import CannotResume, short_hash
@@ -32,11 +34,14 @@ class TaskJournal(Journal):
     _batch: AuditRow | None = None
     _audited: Connection | None = None
 
-    def __init__(self, skip: Collection[str]) -> None:
-        self._skip = skip
+    def __init__(self, redo: Collection[str], skip: Collection[str]) -> None:
+        self._redo, self._skip = redo, skip
         self._tasks: dict[str, TaskRecord] = {}
         self._uncommitted: dict[TaskRecord, set[str]] = {}  # with the transactions that it awaits
         self._lock = Lock()
+
+    def forgetful(self) -> Journal:
+        return _AuditOnly(self._audit, self._count) if self._batch else Journal()
 
     def needs_no_check(self, context: Context) -> bool:
         latest = self._task(context).latest
@@ -80,8 +85,10 @@ class TaskJournal(Journal):
         self._task(context).note("diverted", assigned=stored(assigned) or "{}")
 
     def diverted(self, context: Context) -> Assigned | None:
-        task = self._task(context)
-        if task.is_in_doubt or not (entries := task.history("diverted")):
+        if not (entries := self._task(context).history("diverted")):
+            return None
+        within = (f"{context.path}/", f"{context.path}[")
+        if any(f"{path}/".startswith(within) for path in (*self._redo, *self._skip)):
             return None  # one in doubt goes by the user's --redo or --skip
         self._record.reopen(reachable(context).values())
         return dict(restored(entries[-1]["assigned"]))
@@ -204,6 +211,21 @@ class TaskJournal(Journal):
             tell("checkpoint", checkpoint.table, session=session)
         if table := writer.loaded_table:
             tell("table", table, writer.stamp.name if writer.stamp else None, session=session)
+
+    def _count(self, context: Context, rows: list[int]) -> None:
+        """A handler's rows add to those that it wrote for the same event in earlier attempts."""
+        self._record.add("handled", step=f"{context.path}\n{uuid4().hex}", rows=rows)
+
+
+@dataclass(frozen=True)
+class _AuditOnly(Journal):
+    """Remembers no task, but tells the batch what flows write, so that `undo` finds their rows."""
+
+    audit: Callable[[Context, DatabaseWriter[Any], Checkpoint | None], None]
+    count: Callable[[Context, list[int]], None]
+
+    def recorder(self, context: Context) -> Recorder:
+        return AuditRecorder(partial(self.audit, context), partial(self.count, context))
 
 
 def _other_items(loop: Context) -> CannotResume:

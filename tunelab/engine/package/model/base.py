@@ -1,0 +1,148 @@
+"""What all tasks have in common, and the rules of a list of them."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import field, fields
+from graphlib import CycleError, TopologicalSorter
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypeVar
+
+from pydantic import AfterValidator, Field
+from pydantic.dataclasses import dataclass
+
+from tunelab.engine.flow.components import kind_of
+from tunelab.engine.flow.settings import (
+    STRICT,
+    Expression,
+)
+from tunelab.engine.package.declarations import (
+    Constraints,
+    MaybeTransaction,
+    Seconds,
+    Variables,
+)
+from tunelab.engine.package.kinds import one_of
+from tunelab.errors import suggest
+from tunelab.scenario import Count
+from tunelab.yaml_files import MistakeAt
+
+TASK_KINDS: dict[str, type["Task"]] = {}  # filled by `task_kind`
+TaskClass = TypeVar("TaskClass", bound=type[Any])
+
+if TYPE_CHECKING:
+    AnyTask: TypeAlias = "Task"
+else:
+    AnyTask = one_of(TASK_KINDS, "task")
+
+
+def task_kind(task: TaskClass) -> TaskClass:
+    """Lets a list of tasks hold this class, under the name of its first field."""
+    TASK_KINDS[kind_of(task)] = task
+    return task
+
+
+def _named(tasks: Sequence["Task"]) -> Sequence["Task"]:
+    """A task without a name goes by its kind, numbered where there are several."""
+    kinds, seen = Counter(task.kind for task in tasks), Counter[str]()
+    named: dict[str, Task] = {}
+    for position, task in enumerate(tasks):
+        seen[task.kind] += 1
+        if not task.name:
+            name = task.kind if kinds[task.kind] == 1 else f"{task.kind}_{seen[task.kind]}"
+            object.__setattr__(task := copy(task), "name", name)
+        if "/" in task.name:
+            raise MistakeAt("a task's name cannot have a slash, which parts names.", position)
+        if task.name in named:
+            raise MistakeAt(f"two tasks are named '{task.name}'. Rename one.", position)
+        named[task.name] = task
+    for position, task in enumerate(tasks):
+        for name in (after.task for after in task.after or () if after.task not in named):
+            advice = suggest(name, named)
+            raise MistakeAt(f"no task '{name}' stands in this list. {advice}", position, "after")
+    return list(named.values())
+
+
+def predecessors(tasks: Sequence["Task"], in_order: bool) -> dict[str, list[str]]:
+    """The tasks that each waits for. Raises MistakeAt if they would wait for ever."""
+    waits: dict[str, list[str]] = {}
+    above: list[str] = []  # the last task without `after`, which waits for the rest, and on
+    for task in tasks:
+        if task.after is None and in_order:
+            waits[task.name], above = above, []
+        else:
+            waits[task.name] = [after.task for after in task.after or ()]
+        above.append(task.name)
+    try:
+        TopologicalSorter(waits).prepare()
+    except CycleError as cycle:
+        circle = cycle.args[1]
+        raise MistakeAt(
+            f"tasks would wait for each other: {' -> '.join(circle)}. Change an 'after'. "
+            "A task without one waits for all those above it.",
+            min(map(list(waits).index, circle)),
+        ) from None
+    return waits
+
+
+Tasks = Annotated[Sequence[AnyTask], AfterValidator(_named)]
+
+
+@dataclass(frozen=True, kw_only=True, config=STRICT)
+class Handlers:
+    """Tasks that run on an event. `each_start` and `each_end` also run for every task within."""
+
+    start: Tasks = ()
+    success: Tasks = ()
+    error: Tasks = ()  # once for each task that failed, here or within
+    warning: Tasks = ()  # likewise
+    end: Tasks = ()
+    each_start: Tasks = ()
+    each_end: Tasks = ()
+
+
+@dataclass(frozen=True, kw_only=True, config=STRICT)
+class Executable:
+    """What a package has in common with each of its tasks."""
+
+    name: str = ""
+    description: str | None = None
+    variables: Variables = field(default_factory=dict)
+    handlers: Handlers | None = None
+    transaction: MaybeTransaction = None
+    timeout: Annotated[Seconds, Field(gt=0)] | None = None  # of each attempt
+    retries: Count = 0
+    retry_wait: Seconds = 5
+
+    def task_lists(self) -> Iterator[tuple[tuple[str, ...], Sequence["Task"]]]:
+        """The lists of tasks directly within, each with its keys."""
+        for key in ("tasks", "sequence", "parallel"):
+            if hasattr(self, key):
+                yield (key,), getattr(self, key)
+        for event in fields(Handlers) if self.handlers else ():
+            yield ("handlers", event.name), getattr(self.handlers, event.name)
+
+    def walk(self) -> Iterator[tuple[tuple[str | int, ...], "Task"]]:
+        """Every task within, at any depth, with its place. Child packages are not opened."""
+        for keys, tasks in self.task_lists():
+            for position, task in enumerate(tasks):
+                yield (*keys, position), task
+                yield from (((*keys, position, *place), inner) for place, inner in task.walk())
+
+
+@dataclass(frozen=True, kw_only=True, config=STRICT)
+class Task(Executable):
+    """One step of a package. Without `after`, it runs once all those above it have gone well.
+
+    One that is `disabled`, or whose `when` is false, is skipped, and counts as a success.
+    """
+
+    when: Expression = "true"
+    disabled: bool = False
+    after: Constraints | None = None
+    needs: Literal["all", "any"] = "all"  # of the constraints in `after`
+    may_fail: bool = False  # its failure is a warning, and does not fail what holds it
+    repeatable: bool | None = None  # doing it twice is as good as doing it once
+
+    @property
+    def kind(self) -> str:
+        return kind_of(type(self))
