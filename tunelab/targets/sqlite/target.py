@@ -36,10 +36,10 @@ from tunelab.urls import backend_of
 
 
 def open_target(url: str | None, options: ScratchOptions) -> Target:
-    return SqliteTarget(_file(url) if url else None, options)
+    return SqliteTarget(sqlite_file(url) if url else None, options)
 
 
-def _file(url: str) -> Path | None:
+def sqlite_file(url: str, folder: Path = Path()) -> Path | None:
     host, _, path = url.partition("://")[2].partition("/")
     if backend_of(url) != "sqlite" or host or "?" in path:
         raise UsageError(
@@ -48,7 +48,7 @@ def _file(url: str) -> Path | None:
         )
     if path in ("", ":memory:"):
         return None
-    return Path(unquote(path)).expanduser().absolute()
+    return (folder / Path(unquote(path)).expanduser()).absolute()
 
 
 class SqliteTarget(Target):
@@ -94,7 +94,7 @@ class SqliteTarget(Target):
         return settings.native(knob, value)
 
     def copy_table(self, url: str, name: str) -> TableCopy:
-        path = _file(url)
+        path = sqlite_file(url)
         if path is None:
             raise UsageError(f"Name the SQLite file that has {name}, such as sqlite:///shop.db.")
         return definitions.copy_table(path, name)
