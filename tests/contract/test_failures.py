@@ -110,6 +110,19 @@ def test_indexes_and_keys_come_back_after_a_failed_rebuild(site, fault, commit_s
         site.sql("INSERT INTO t VALUES (1000, 1, 'x', 2)")
 
 
+@pytest.mark.parametrize(
+    "knobs",
+    [{"commit_size": 100}, {"writers": 2}, {"commit_size": 100, "strategy": "staging"}],
+    ids=str,
+)
+def test_a_rebuild_never_commits_a_row_that_breaks_a_foreign_key(site, knobs):
+    site.sql("CREATE INDEX by_code ON t (code)")
+    source = write_file({BAD: REFUSED["foreign key"]})
+    with pytest.raises(TunelabError):
+        site.load(source, knobs | {"indexes": "rebuild"}, drop_indexes=True)
+    assert site.count() == (BAD // 100 * 100 if knobs == {"commit_size": 100} else 0)
+
+
 @pytest.mark.parametrize("commit_size", [0, 100])
 @pytest.mark.parametrize("row", [BAD_VALUES["too long"][0], REFUSED["duplicate key"]])
 def test_a_failed_staging_load_leaves_no_row_and_no_table(site, row, commit_size):

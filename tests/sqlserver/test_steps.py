@@ -92,13 +92,15 @@ def test_a_failed_rebuild_is_undone_on_a_new_connection(mssql, load):
     mssql.on_rows("Fact", Drop())
     with pytest.raises(DatabaseError):
         load(indexes="rebuild", commit_size=1)
-    undone = [
-        f"ALTER TABLE {FACT} WITH NOCHECK CHECK CONSTRAINT [to_store]",
-        f"ALTER TABLE {FACT} WITH CHECK CHECK CONSTRAINT [to_store]",
-        REBUILD_BY_ITEM,
-        REBUILD_BY_STORE,
-    ]
-    assert changes(mssql)[-4:] == undone
+    assert changes(mssql)[-2:] == [REBUILD_BY_ITEM, REBUILD_BY_STORE]
+
+
+@pytest.mark.parametrize("knobs", [{"commit_size": 1}, {"writers": 2}], ids=str)
+def test_foreign_keys_stay_in_force_where_rows_are_committed_before_the_rebuild(mssql, load, knobs):
+    load(indexes="rebuild", **knobs)
+    assert REBUILD_BY_STORE in changes(mssql)
+    assert not mssql.sent("NOCHECK")
+    assert mssql.sent("^INSERT BULK .*CHECK_CONSTRAINTS")
 
 
 def test_the_restore_script_is_saved_before_an_index_is_touched(mssql, load):

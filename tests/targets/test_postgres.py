@@ -220,11 +220,11 @@ def test_rebuild_restores_indexes_and_foreign_keys_exactly(postgres_url, table, 
         "CREATE INDEX ordered ON plain (day); ALTER TABLE plain CLUSTER ON ordered",
         DEFINITIONS,
     )
-    knobs = {"indexes": "rebuild", "commit_size": 1}
+    knobs = {"indexes": "rebuild", "commit_size": 1, "strategy": "staging"}
     try:
         result = api.load(pa.table({"day": days}), postgres_url, table, knobs, drop_indexes=True)
         assert {"drop_indexes", "build_indexes", "check_constraints"} <= set(result.phases)
-    except BadRow:
+    except DatabaseError:
         assert days[1] < 0
     assert run_sql(postgres_url, DEFINITIONS) == before
 

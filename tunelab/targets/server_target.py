@@ -192,9 +192,10 @@ def load_sections(
     """A dry run's load, with the steps inside the rows' transaction where the engine puts them."""
     before, after = ([step.sql for step in steps] for steps in (plan.before, plan.after))
     if isinstance(definition, TableScript) and knobs.indexes == "rebuild":
-        before.append("-- The table's non-unique indexes and foreign keys are dropped here")
+        keys = " and foreign keys" * knobs.defers_foreign_keys
+        before.append(f"-- The table's non-unique indexes{keys} are dropped here")
         after.append("-- and are made again here, as the catalog defined them")
-    if plan.transactional and knobs.writers == 1 and not knobs.commit_size:
+    if plan.transactional and knobs.is_one_transaction:
         outside = sum(step.phase == "prepare" for step in plan.before)
         yield "Load", [*before[:outside], *begin, *before[outside:], load, *after, *commit]
         return

@@ -49,11 +49,13 @@ def read_parts(session: Session, table: Table, knobs: Knobs) -> Parts:
     numbered = next((column.name for column in whole.columns if column.identity), None)
     keys = catalog.foreign_keys(session, table)
     lines = [line.strip(" ,") for line in catalog.definition(session, table).splitlines()]
-    droppable = _droppable_indexes(session, table, numbered) if knobs.indexes == "rebuild" else []
+    deferred, kept = (keys, []) if knobs.defers_foreign_keys else ([], keys)
+    rebuilds = knobs.indexes == "rebuild"
+    droppable = _droppable_indexes(session, table, numbered, kept) if rebuilds else []
     kinds = ("KEY", "FULLTEXT KEY", "SPATIAL KEY", "VECTOR KEY")
     return Parts(
         indexes=_defined(lines, droppable, kinds),
-        foreign_key_definitions=_defined(lines, [key.name for key in keys], ("CONSTRAINT",)),
+        foreign_key_definitions=_defined(lines, [key.name for key in deferred], ("CONSTRAINT",)),
         foreign_keys=tuple(keys),
         checks=tuple(catalog.checks(session, table)),
         partitions=tuple(catalog.partitions(session, table)),
@@ -65,11 +67,14 @@ def read_parts(session: Session, table: Table, knobs: Knobs) -> Parts:
     )
 
 
-def _droppable_indexes(session: Session, table: Table, numbered: str | None) -> list[str]:
-    """The non-unique ones, but for any that AUTO_INCREMENT or a foreign key elsewhere needs."""
+def _droppable_indexes(
+    session: Session, table: Table, numbered: str | None, kept: list[ForeignKey]
+) -> list[str]:
+    """The non-unique ones, but for any that AUTO_INCREMENT or a foreign key in force needs."""
     indexes = catalog.indexes(session, table)
     needed = {row[0] for row in session.execute(_REFERRED_TO, (table.schema, table.name))}
     needed = (needed | {numbered}) - {index.columns[0] for index in indexes if index.unique}
+    needed |= {key.columns[0] for key in kept}
     return [index.name for index in indexes if not index.unique and index.columns[0] not in needed]
 
 

@@ -25,7 +25,7 @@ class CheckedTable(Table):
 
 def plan(table: Table, knobs: Knobs, parts: Parts) -> LoadSteps:
     drops, builds = _rebuilding(table, parts) if knobs.indexes == "rebuild" else ([], [])
-    keys = parts.foreign_keys if drops or not knobs.check_constraints else ()
+    keys = parts.foreign_keys if knobs.defers_foreign_keys or not knobs.check_constraints else ()
     checks = [_check_parents(table, key, number) for number, key in enumerate(keys)]
     if not knobs.check_constraints:
         checks += [_check_condition(table, *each) for each in parts.checks]
@@ -39,7 +39,7 @@ def plan(table: Table, knobs: Knobs, parts: Parts) -> LoadSteps:
     into = table
     if checks:
         # Where the steps cannot share the transaction, a lone writer checks before it commits.
-        early = bool(drops) and knobs.writers == 1 and not knobs.commit_size
+        early = bool(drops) and knobs.is_one_transaction
         parents = tuple(_parent(key, number) for number, key in enumerate(keys))
         into = CheckedTable(**vars(table), parents=parents, before_commit=tuple(checks) * early)
         checking = [] if early else checking

@@ -82,7 +82,7 @@ def read_parts(session: Session, table: Table, knobs: Knobs) -> Parts:
     partitioned, referenced = session.execute(_KIND, (name,))[0]
     return Parts(
         _indexes(session, name) if rebuilds else (),
-        _foreign_keys(session, name) if rebuilds else (),
+        _foreign_keys(session, name) if knobs.defers_foreign_keys else (),
         _triggers(session, name),
         tuple((column, sequence) for column, sequence, allowed in sequences if allowed),
         partitioned,

@@ -79,9 +79,8 @@ END
 
 def plan(table: Table, knobs: Knobs, parts: Parts, in_scratch: bool) -> LoadSteps:
     into, before, after = _strategy(table, knobs, parts)
-    alone = knobs.writers == 1 and not knobs.commit_size
     emptiable = in_scratch and not parts.referenced and knobs.strategy != "partition_switch"
-    if knobs.recovery == "simple" and emptiable and (alone or knobs.table_lock):
+    if knobs.recovery == "simple" and emptiable and (knobs.is_one_transaction or knobs.table_lock):
         before.append(Step("truncate", truncate_if_empty(table)))
     if not knobs.fire_triggers:
         before += [Step("triggers", each.remove, each.undo) for each in parts.triggers]

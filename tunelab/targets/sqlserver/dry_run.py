@@ -89,7 +89,7 @@ def _load(design: Design, key: tuple[str, ...], knobs: Knobs) -> Iterator[str]:
     ]
     steps = plan_steps(design, replace(design.table.with_columns(columns), key=key), knobs)
     # The order of `TableLoad`: with one transaction for everything, the steps share it.
-    atomic = steps.transactional and knobs.writers == 1 and not knobs.commit_size
+    atomic = steps.transactional and knobs.is_one_transaction
     outside = [step for step in steps.before if not atomic or step.phase == "prepare"]
     yield from (step.sql for step in outside)
     amount = f"every {knobs.commit_size:,} rows" if knobs.commit_size else "all of its rows"

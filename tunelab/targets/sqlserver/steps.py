@@ -62,9 +62,11 @@ def _set_aside(design: Design, knobs: Knobs) -> tuple[Design, list[Step], list[S
         restore = definitions.rebuild_index(table, index)
         before.append(Step("drop_indexes", disable, undo=(restore,)))
         after.append(Step("build_indexes", restore))
+    # That method commits by itself, so nothing could take back a row that broke a key.
+    defers = knobs.defers_foreign_keys and knobs.method != "driver_bulk"
     for constraint in design.constraints:
         # An untrusted key cannot be verified afterwards, for old rows may break it. It stays on.
-        rebuilt = rebuild and isinstance(constraint, ForeignKey) and constraint.trusted
+        rebuilt = defers and isinstance(constraint, ForeignKey) and constraint.trusted
         if not constraint.enabled or (knobs.check_constraints and not rebuilt):
             continue
         enable = definitions.enable_constraint(table, constraint, verify=False)
