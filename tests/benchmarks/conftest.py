@@ -1,51 +1,26 @@
 """Timing whole commands against each other, in turns, so that a drifting machine affects all."""
 
 import statistics
-import subprocess
-import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from tempfile import TemporaryFile
-from threading import Event, Thread
+import sys
+from collections.abc import Callable
 
-import psutil
 import pytest
 
+from tests.benchmarks.timing import Contender
 from tunelab.units import MB
 
 ROUNDS = 5
-_MEMORY_POLL_SECONDS = 0.02
 
 
-@dataclass
-class Contender:
-    command: Sequence[str]
-    environment: dict[str, str] | None = None
-    seconds: list[float] = field(default_factory=list)
-    peak_bytes: int = 0
-
-    def run(self):
-        # Sampled, because the kernel's own peak for a child starts at the size of its parent.
-        ended = Event()
-        with TemporaryFile() as output:
-            start = time.perf_counter()
-            process = psutil.Popen(
-                self.command, stdout=output, stderr=subprocess.STDOUT, env=self.environment
-            )
-            watcher = Thread(target=self._watch_memory, args=(process, ended))
-            watcher.start()
-            process.communicate()
-            self.seconds.append(time.perf_counter() - start)
-            ended.set()
-            watcher.join()
-            output.seek(0)
-            assert process.returncode == 0, output.read().decode(errors="replace")
-
-    def _watch_memory(self, process, ended):
-        with suppress(psutil.NoSuchProcess):
-            while not ended.wait(_MEMORY_POLL_SECONDS):
-                self.peak_bytes = max(self.peak_bytes, process.memory_info().rss)
+def pytest_addoption(parser):
+    add = parser.getgroup("the load benchmark").addoption
+    add("--targets", default="sqlite,postgres,mariadb", help="default: %(default)s")
+    add("--shapes", default="orders,narrow,wide", help="default: %(default)s")
+    add("--rows", default="10000,600000,6000000", help="default: %(default)s")
+    add("--contenders", default="", help="who runs beside tunelab, such as polars,psql")
+    add("--rounds", type=int, help="runs of every contender, none of which is then stopped")
+    add("--minutes", type=float, default=20, help="start no cell after this (default: 20)")
+    add("--duckdb-python", default=sys.executable, help="another Python for the DuckDB peer")
 
 
 @pytest.fixture

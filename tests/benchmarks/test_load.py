@@ -1,122 +1,150 @@
-"""`tunelab load` against each database's own loader: one CSV file into an existing, empty table.
+r"""tunelab against its peers: one CSV file into an existing, empty table, whole process, in turns.
 
+    pip install -e ".[dev,benchmark]"
     pytest tests/benchmarks/test_load.py
+    pytest tests/benchmarks/test_load.py --targets=sqlite,postgres --shapes=orders --rows=2M \
+        --contenders=import,psql --rounds=5
 
-TUNELAB_BENCHMARK_ROWS sets the number of rows.
+The contenders beside tunelab are api, writers, encoded, streams, polars, adbc, duckdb, import,
+pandas, psql and client. `--benchmark-json=FILE` keeps every run's figures.
 """
 
-import os
-import shutil
-from decimal import Decimal
-from pathlib import Path
+import time
 
-import pyarrow.compute as pc
-import pyarrow.csv
 import pytest
 
+from tests.benchmarks.loading.cell import LEAST_LIMIT, Cell
+from tests.benchmarks.loading.contenders import ENTRIES, TUNELAB, Job
+from tests.benchmarks.loading.data import Data, csv_bytes
+from tests.benchmarks.loading.goals import GOAL_ROWS, GOAL_SHAPE, margins
+from tests.benchmarks.loading.places import Place, create_table
+from tests.benchmarks.loading.tables import cell_table, goals_table
+from tests.benchmarks.timing import keeping_bytecode
 from tests.support.commands import COMMAND
-from tests.support.needs import missing
-from tests.support.servers import run_sql
-from tunelab import api
 from tunelab.columns import Table
-from tunelab.knobs import Knobs
 from tunelab.lab.generate import SHAPES
-from tunelab.targets import open_target
-from tunelab.units import parse_count
-from tunelab.urls import parse_url
+from tunelab.units import GB, MB, parse_count
 
-ROWS = parse_count(os.environ.get("TUNELAB_BENCHMARK_ROWS", "2M"))
-# `.import` stores an empty field as empty text and `true` as a word, so the totals allow for both.
-TOTALS = """
-SELECT count(*), sum(order_id), count(*) FILTER (WHERE CAST(order_guid AS TEXT) LIKE 'a%'),
-       sum(customer_id), sum(quantity),
-       sum(round(unit_price * 100)), count(nullif(CAST(ship_date AS TEXT), '')),
-       sum(length(status) + length(ship_city)), sum(length(remarks)),
-       count(*) FILTER (WHERE CAST(is_gift AS TEXT) IN ('1', 'true'))
-FROM orders
-"""
-pytestmark = pytest.mark.timeout(1800)
+# By default a larger file is loaded only by tunelab and by the fastest peer of the size before.
+HUGE_FILE = 2 * GB
+WARM_UP_ROWS = 1000
+
+pytestmark = pytest.mark.timeout(0)
+
+
+def listed(config, option, choices=None):
+    names = [name for name in config.getoption(option).split(",") if name]
+    if choices and not set(names) <= set(choices):
+        raise pytest.UsageError(f"--{option} takes {', '.join(choices)}.")
+    return names
+
+
+def pytest_generate_tests(metafunc):
+    config = metafunc.config
+    cells = [
+        (target, shape, rows)
+        for rows in sorted(map(parse_count, listed(config, "rows")))
+        for shape in listed(config, "shapes", SHAPES)
+        for target in listed(config, "targets", ENTRIES)
+    ]
+    metafunc.parametrize(("target", "shape", "rows"), cells)
+
+
+class Tournament:
+    """What the cells share: the servers, the current file, the clock and the results."""
+
+    def __init__(self, config, folder):
+        self.config, self.folder, self.cells = config, folder, []
+        self.ends_at = time.monotonic() + 60 * config.getoption("minutes")
+        self._places, self._data = {}, None
+        names = sorted({entry.name for entries in ENTRIES.values() for entry in entries})
+        self._chosen = listed(config, "contenders", names)
+
+    def cell(self, target, shape, rows):
+        if target not in self._places:
+            self._places[target] = Place(target, self.folder)
+            self._warm_up(target, shape)
+        if not self._data or (self._data.shape, self._data.rows) != (shape, rows):
+            self._forget_data()
+            self._data = Data(shape, rows, self.folder)
+        is_goal = (shape, rows) == (GOAL_SHAPE, GOAL_ROWS)
+        exhaustive = bool(self.config.getoption("rounds"))
+        return self._cell(target, self._data, margins(target) if is_goal else {}, exhaustive)
+
+    def rounds(self, cell):
+        if rounds := self.config.getoption("rounds"):
+            return rounds
+        if (cell.shape, cell.rows) == (GOAL_SHAPE, GOAL_ROWS):
+            return 3
+        return 5 if cell.file_bytes < 20 * MB else 3 if cell.file_bytes < 400 * MB else 1
+
+    def close(self):
+        self._forget_data()
+        for place in self._places.values():
+            place.close()
+
+    def _cell(self, target, data, *options):
+        job = Job(self._places[target], data, self.config.getoption("duckdb_python"))
+        names = self._chosen
+        earlier = [c for c in self.cells if (c.target, c.shape) == (target, data.shape)]
+        if not names and earlier and csv_bytes(data.shape, data.rows) > HUGE_FILE:
+            names = [(earlier[-1].fastest_peer() or TUNELAB).name]
+        entries = [e for e in ENTRIES[target] if e is TUNELAB or not names or e.name in names]
+        return Cell(job, entries, *options)
+
+    def _warm_up(self, target, shape):
+        """One small load by everybody, so that no timed run compiles or first reads a library."""
+        (folder := self.folder / target).mkdir()
+        cell = self._cell(target, Data(shape, WARM_UP_ROWS, folder))
+        cell.prepare()
+        cell.ours.run()
+        cell.finish_round()
+
+    def _forget_data(self):
+        if self._data:
+            self._data.path.unlink()
+        self._data = None
 
 
 @pytest.fixture(scope="module")
-def orders(tmp_path_factory):
-    """The file, and what `TOTALS` must give once it is loaded."""
-    path = tmp_path_factory.mktemp("benchmark") / "orders.csv"
-    api.generate("orders", ROWS, path)
-    rows = pyarrow.csv.read_csv(path)
-
-    def total(values):
-        return pc.sum(values).as_py()
-
-    def characters(*names):
-        return sum(total(pc.utf8_length(rows[name])) for name in names)
-
-    totals = (
-        ROWS,
-        total(rows["order_id"]),
-        total(pc.starts_with(rows["order_guid"], "a")),
-        total(rows["customer_id"]),
-        total(rows["quantity"]),
-        total(pc.round(pc.multiply(rows["unit_price"], 100))),
-        ROWS - rows["ship_date"].null_count,
-        characters("status", "ship_city"),
-        characters("remarks"),
-        total(rows["is_gift"]),
-    )
-    rows = None  # or it would stay in memory throughout
-    yield path, totals
-    path.unlink()
+def tournament(pytestconfig, tmp_path_factory):
+    tournament = Tournament(pytestconfig, tmp_path_factory.mktemp("load"))
+    yield tournament
+    tournament.close()
+    with pytestconfig.pluginmanager.getplugin("capturemanager").global_and_fixture_disabled():
+        print(
+            "\n\nSeconds and client CPU are medians. Unless --rounds is given, a peer is stopped "
+            f"after the longest of {LEAST_LIMIT} s, twice tunelab's time, and what a goal needs.\n"
+        )
+        print(goals_table(tournament.cells))
 
 
-def program(name):
-    return shutil.which(name) or missing(f"The program {name}")
+def test_load(benchmark, capsys, tournament, target, shape, rows):
+    if time.monotonic() > tournament.ends_at:
+        pytest.skip(f"--minutes ran out before {rows:,} {shape} on {target}")
+    cell = tournament.cell(target, shape, rows)
+    benchmark.group = f"tunelab load, {rows:,} rows"
+    try:
+        benchmark.pedantic(
+            cell.ours.run,
+            setup=cell.prepare,
+            teardown=cell.finish_round,
+            rounds=tournament.rounds(cell),
+        )
+    finally:
+        cell.close()
+    tournament.cells.append(cell)
+    kept = ("seconds", "cpu_seconds", "peak_bytes", "stopped_after")
+    for entry in cell.entries:
+        benchmark.extra_info[entry.name] = {k: getattr(cell.results[entry.name], k) for k in kept}
+    with capsys.disabled():
+        print("\n" + cell_table(cell))
 
 
 def create_orders(url):
-    with open_target(url) as target, target.database().connect() as session:
-        session.create_table(Table("orders", SHAPES["orders"].columns), Knobs())
+    create_table(url, Table("orders", SHAPES["orders"].columns))
 
 
-def checker(url, totals):
-    def check():
-        assert list(map(Decimal, run_sql(url, TOTALS)[0])) == list(map(Decimal, totals))
-
-    return check
-
-
-def tunelab_load(path, url, environment=os.environ):
-    """With its bytecode kept from one run to the next, as it is once installed."""
-    cache = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(path.parent / "bytecode")}
+def tunelab_load(path, url):
     command = [*COMMAND, "load", str(path), "--target", url, "--table", "orders"]
-    return command, {**environment, **cache}
-
-
-def test_against_sqlite3_import(race, contender, orders, sqlite_url):
-    path, totals = orders
-    database = Path(parse_url(sqlite_url).database)
-    dot_import = f".import --csv --skip 1 '{path}' orders"
-
-    def reset():
-        database.unlink(missing_ok=True)
-        create_orders(sqlite_url)
-
-    peer = contender([program("sqlite3"), "-bail", str(database), dot_import])
-    ours = contender(*tunelab_load(path, sqlite_url))
-    race(ours, "sqlite3 .import", peer, reset, checker(sqlite_url, totals))
-    database.unlink()
-
-
-def test_against_psql_copy(race, contender, orders, postgres_url):
-    path, totals = orders
-    url = parse_url(postgres_url)
-    address = url.set(drivername="postgresql")._replace(password=None).render_as_string()
-    copy = f"\\copy orders FROM '{path}' (FORMAT csv, HEADER, ENCODING 'UTF8')"
-    environment = {**os.environ, "PGPASSWORD": url.password or ""}
-
-    def reset():
-        run_sql(postgres_url, "DROP TABLE IF EXISTS orders", "CHECKPOINT")
-        create_orders(postgres_url)
-
-    peer = contender([program("psql"), "--no-psqlrc", "--command", copy, address], environment)
-    ours = contender(*tunelab_load(path, address, environment))
-    race(ours, "psql \\copy", peer, reset, checker(postgres_url, totals))
+    return command, keeping_bytecode(path.parent)
