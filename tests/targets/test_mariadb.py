@@ -180,6 +180,14 @@ def test_a_procedure_is_a_query_unless_it_gives_several_results(mariadb_url):
         rows_of(mariadb_url, "CALL twice()")
 
 
+def test_the_password_comes_from_the_environment_where_the_url_has_none(mariadb_url, monkeypatch):
+    url = parse_url(mariadb_url)
+    monkeypatch.setenv("MYSQL_PWD", url.password)
+    assert run_sql(spelled(url._replace(password=None)), "SELECT 1") == [(1,)]
+    monkeypatch.setenv("MYSQL_PWD", "wrong")
+    assert run_sql(mariadb_url, "SELECT 1") == [(1,)]
+
+
 def test_tls_that_the_url_asks_for_is_never_done_without(mariadb_url):
     with pytest.raises(DatabaseError, match="SSL is required"):
         run_sql(spelled(parse_url(mariadb_url).update_query_dict({"ssl": "true"})), "SELECT 1")

@@ -1,5 +1,6 @@
 """A URL as the arguments of a PyMySQL connection."""
 
+import os
 import ssl
 from typing import Any
 
@@ -34,6 +35,9 @@ def driver_options(url: URL) -> dict[str, Any]:
         options["ssl"] = _tls_context(tls)
     elif "unix_socket" in options:
         options.setdefault("ssl_disabled", True)
+    # As for MariaDB's own client, so that a password need not stand in a command line.
+    if "read_default_file" not in options:
+        options.setdefault("password", os.environ.get("MYSQL_PWD", ""))
     # PyMySQL would encode the password as Latin-1.
     password = options.get("password", "").encode()
     return options | {"password": password, "charset": "utf8mb4", "autocommit": True}
