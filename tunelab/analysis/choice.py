@@ -97,7 +97,8 @@ class Contest:
         ties = [group for group in groups if self.objective.ties(group, best)]
         if len(ties) > 1 and (model := self.model(self.goal.objective)):
             leader = ties[int(model.predict(model.rows([g.knobs for g in ties])).argmin())]
-            ties = [group for group in ties if not model.is_worse(group.knobs, leader.knobs)]
+            worse = model.are_worse([group.knobs for group in ties], leader.knobs)
+            ties = [group for group, is_worse in zip(ties, worse, strict=True) if not is_worse]
         return min(
             ties,
             key=lambda g: (self.leaves_full_recovery(g.knobs), len(g.changes), self.speed.mean(g)),

@@ -71,25 +71,27 @@ def fit_means(
     `noise` is estimated from the residuals unless it is given.
     """
     counts = np.bincount(groups).astype(float)
-    in_round = np.eye(rounds.max() + 1)[rounds]
-    shares = np.zeros((len(counts), in_round.shape[1]))
-    np.add.at(shares, groups, in_round / counts[groups, None])
+    # By group and round, the share of the group's trials. Each sum over trials follows from it.
+    shares = np.zeros((len(counts), rounds.max() + 1))
+    np.add.at(shares, (groups, rounds), 1 / counts[groups])
     plain_means = np.bincount(groups, values) / counts
-    design, centred = in_round - shares[groups], values - plain_means[groups]
+    centred = values - plain_means[groups]
 
     known = noise is not None
     noise = noise or Noise(np.full(len(counts), 0.05**2), counts, 0.0)
     for _ in range(1 if known else _REWEIGHTINGS):
-        weighted = design / noise.variances[groups, None]
-        precisions, axes = np.linalg.eigh(weighted.T @ design)
+        weights = counts / noise.variances
+        information = np.diag(weights @ shares) - (shares.T * weights) @ shares
+        precisions, axes = np.linalg.eigh(information)
         root = axes / np.sqrt(np.maximum(precisions, 0) + _ROUND_PRECISION)
-        round_effects = root @ (root.T @ (weighted.T @ centred))
+        round_effects = root @ (root.T @ np.bincount(rounds, centred / noise.variances[groups]))
         if not known:
-            leverage = ((weighted @ root) * (design @ root)).sum(axis=1)
-            freedom = np.maximum(counts - 1 - np.bincount(groups, leverage), 0)
-            squares = np.bincount(groups, (centred - design @ round_effects) ** 2).astype(float)
+            leverage = weights * (shares @ (root**2).sum(1) - ((shares @ root) ** 2).sum(1))
+            freedom = np.maximum(counts - 1 - leverage, 0)
+            residuals = centred - round_effects[rounds] + (shares @ round_effects)[groups]
+            squares = np.bincount(groups, residuals**2).astype(float)
             noise = estimate_noise(squares, freedom, least_noise)
-    imbalance = shares - in_round.mean(axis=0)
+    imbalance = shares - np.bincount(rounds) / len(rounds)
     return Means(plain_means - imbalance @ round_effects, counts, noise, imbalance @ root)
 
 

@@ -59,19 +59,18 @@ class Factorial:
         alone = info.design == "one_at_a_time"
         self._usual = self._indicators([info.baseline]) if alone else self._present
         self._usual_count = 1 if alone else len(trials)
+        self._usual_row = _columns(self._usual, self._terms, self._usual_count).mean(axis=0)
 
     def rows(self, configurations: Sequence[Configuration]) -> Floats:
         return _columns(self._indicators(configurations), self._terms, len(configurations))
 
     def average_row(self, knob: str, value: KnobValue) -> Floats:
         """With the knob at that value, and the others as they were over the run."""
-        present = {
-            setting: np.full(self._usual_count, float(setting[1] == value))
-            if setting[0] == knob
-            else column
-            for setting, column in self._usual.items()
-        }
-        return np.asarray(_columns(present, self._terms, self._usual_count).mean(axis=0))
+        row: Floats = self._usual_row * [knob not in dict(term) for term in self._terms]
+        places = [place for place, term in enumerate(self._terms) if (knob, value) in term]
+        rests = [self._terms[place] - {(knob, value)} for place in places]
+        row[places] = _columns(self._usual, rests, self._usual_count).mean(axis=0)
+        return row
 
     def predict(self, rows: Floats) -> Floats:
         return self._intercept + rows @ self._coefficients
@@ -86,35 +85,49 @@ class Factorial:
         return value, float(critical * math.sqrt(max(float(step @ self._covariance @ step), 0)))
 
     def is_worse(self, knobs: Configuration, other: Configuration) -> bool:
-        difference, margin = self.difference(*self.rows([knobs, other]))
-        return difference > margin + _NOTHING
+        return self.are_worse([knobs], other)[0]
+
+    def are_worse(
+        self, configurations: Sequence[Configuration], other: Configuration
+    ) -> list[bool]:
+        *rows, control = self.rows([*configurations, other])
+        differences = (self.difference(row, control) for row in rows)
+        return [difference > margin + _NOTHING for difference, margin in differences]
 
     def unexplained(self, terms: list[Term]) -> float:
         """The sum of squares that these terms alone would leave."""
-        basis = self._basis(terms)
-        return self.total_squares - float(((basis.T @ self._values) ** 2).sum())
+        design = self._design(terms)
+        return self.total_squares - float(((self._values @ design @ _to_basis(design)) ** 2).sum())
 
     def terms_of(self, *knobs: str) -> list[Term]:
         settings = ([(knob, value) for value in self.levels[knob][1:]] for knob in knobs)
         return [frozenset(term) for term in itertools.product(*settings)]
 
     def _select_interactions(self) -> list[Term]:
-        basis = self._basis(self.singles)
+        design = self._design(self.singles)
+        basis = design @ _to_basis(design)
         residuals = self._values - basis @ (basis.T @ self._values)
         pairs = itertools.combinations(self.levels, 2)
         candidates = [term for pair in pairs for term in self.terms_of(*pair)]
-        columns = self._beyond(basis, candidates)
+        # The pairs' columns, then those of each lot of triples. They are too large to copy.
+        blocks = [self._design(candidates)]
+        lengths = _lengths_beyond(basis, blocks[0])
         chosen: list[Term] = []
         passed = 0
         while len(chosen) < min(passed + _LOOK_AHEAD, _MOST_INTERACTIONS):
-            lengths = np.einsum("ij,ij->j", columns, columns)
             usable = lengths > _NOTHING
             freedom = self._freedom(basis.shape[1] + 1)
             if freedom < _LEAST_FREEDOM or not usable.any():
                 break
-            gains = usable * (residuals @ columns) ** 2 / np.maximum(lengths, _NOTHING)
+            gains = (
+                usable
+                * np.hstack([residuals @ block for block in blocks]) ** 2
+                / np.maximum(lengths, _NOTHING)
+            )
             best = int(np.where(usable, gains.round(9), -1).argmax())
-            axis = columns[:, best] / math.sqrt(lengths[best])
+            column = self._design([candidates[best]])[:, 0]
+            axis = column - basis @ (column @ basis)
+            axis /= np.linalg.norm(axis)
             residuals = residuals - axis * (axis @ residuals)
             variance = max(residuals @ residuals / freedom, self.scale.least_noise**2)
             chosen.append(candidates[best])
@@ -123,8 +136,9 @@ class Factorial:
             basis = np.column_stack([basis, axis])
             triples = self._triples(chosen[-1])
             candidates += triples
-            columns -= np.outer(axis, axis @ columns)
-            columns = np.hstack([columns, self._beyond(basis, triples)])
+            lengths -= np.hstack([axis @ block for block in blocks]) ** 2
+            blocks.append(self._design(triples))
+            lengths = np.hstack([lengths, _lengths_beyond(basis, blocks[-1])])
         return chosen[:passed]
 
     def _triples(self, pair: Term) -> list[Term]:
@@ -132,19 +146,15 @@ class Factorial:
         others = [setting for setting in self._present if setting[0] not in knobs]
         return [pair | {setting} for setting in others] if len(pair) == 2 else []
 
-    def _basis(self, terms: list[Term]) -> Floats:
-        design = self._within_rounds(_columns(self._present, terms, len(self.trials)))
-        squares, axes = np.linalg.eigh(design.T @ design)
-        kept = squares > _NOTHING
-        return np.asarray(design @ axes[:, kept] / np.sqrt(squares[kept]))
-
-    def _beyond(self, basis: Floats, terms: list[Term]) -> Floats:
-        columns = self._within_rounds(_columns(self._present, terms, len(self.trials)))
-        return columns - basis @ (basis.T @ columns)
+    def _design(self, terms: list[Term]) -> Floats:
+        return self._within_rounds(_columns(self._present, terms, len(self.trials)))
 
     def _within_rounds(self, columns: Floats) -> Floats:
-        in_round = np.eye(self._rounds.max() + 1)[self._rounds]
-        return np.asarray(columns - ((in_round / in_round.sum(axis=0)).T @ columns)[self._rounds])
+        """Each column less its mean in the trial's round."""
+        centred, counts = columns.copy(order="F"), np.bincount(self._rounds)
+        for column in centred.T:
+            column -= (np.bincount(self._rounds, column) / counts)[self._rounds]
+        return centred
 
     def _freedom(self, terms: int) -> int:
         return len(self.trials) - int(self._rounds.max()) - 1 - terms
@@ -154,10 +164,23 @@ class Factorial:
     ) -> dict[tuple[str, KnobValue], Floats]:
         found = {}
         for knob, values in self.levels.items():
-            held = [value_of(knobs, knob) for knobs in configurations]
-            for value in values[1:]:
-                found[knob, value] = np.array([each == value for each in held], dtype=float)
+            places = {value: place for place, value in enumerate(values)}
+            held = np.array([places.get(value_of(knobs, knob), 0) for knobs in configurations])
+            for place, value in enumerate(values[1:], 1):
+                found[knob, value] = (held == place).astype(float)
         return found
+
+
+def _to_basis(design: Floats) -> Floats:
+    """What turns the design's columns into an orthonormal basis of the same space."""
+    squares, axes = np.linalg.eigh(design.T @ design)
+    kept = squares > _NOTHING
+    return np.asarray(axes[:, kept] / np.sqrt(squares[kept]))
+
+
+def _lengths_beyond(basis: Floats, columns: Floats) -> Floats:
+    """The squared length of the part of each column that lies outside the basis."""
+    return np.asarray(np.einsum("ij,ij->j", columns, columns) - ((basis.T @ columns) ** 2).sum(0))
 
 
 def _levels(info: RunInfo, trials: list[Trial]) -> dict[str, list[KnobValue]]:

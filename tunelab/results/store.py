@@ -1,7 +1,9 @@
 """Writing and reading a run's folder. A run that is killed loses only its trial in progress."""
 
+import codecs
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -38,7 +40,9 @@ def read_run(folder: Path) -> Run:
     info_file, trials_file = folder / INFO_FILE, folder / TRIALS_FILE
     if not info_file.is_file():
         raise UsageError(f"{folder} is not a run: it has no {INFO_FILE}. Name a run's folder.")
-    info = _parse(_INFO, info_file.read_bytes(), str(info_file))
+    description = info_file.read_bytes()
+    _require_format(description, info_file)
+    info = _parse(_INFO, description, str(info_file))
     lines = _whole_lines(trials_file).splitlines()
     trials = [
         _parse(_TRIAL, line, f"{trials_file}, line {number}")
@@ -72,17 +76,20 @@ def _whole_lines(path: Path) -> bytes:
     return text
 
 
-def _parse(adapter: TypeAdapter[Stored], text: bytes, place: str) -> Stored:
-    try:
-        document = json.loads(text)
+def _require_format(description: bytes, path: Path) -> None:
+    with suppress(ValueError):  # `_parse` says what is damaged
+        document = json.loads(description)
         if isinstance(document, dict) and document.get("format", FORMAT) != FORMAT:
             raise UsageError(
-                f"{place} is in format {document['format']}. Upgrade tunelab to read it."
+                f"{path} is in format {document['format']}. Upgrade tunelab to read it."
             )
-        return adapter.validate_python(document)
+
+
+def _parse(adapter: TypeAdapter[Stored], text: bytes, place: str) -> Stored:
+    try:
+        # An editor may have added a byte order mark.
+        return adapter.validate_json(text.removeprefix(codecs.BOM_UTF8))
     except ValidationError as error:
         first = error.errors()[0]
-        fault = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-    except ValueError as error:
-        fault = str(error)
+    fault = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
     raise UsageError(f"{place} is damaged ({fault}). Restore it, or run the sweep again.")

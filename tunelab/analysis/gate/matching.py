@@ -1,6 +1,7 @@
 """Which configuration of the new run answers to each of the base's."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,7 +19,7 @@ class Measured:
     changes: Configuration  # from its run's baseline
     trials: list[Trial]
 
-    @property
+    @cached_property
     def counted(self) -> list[Trial]:
         return [trial for trial in self.trials if is_counted(trial)]
 
