@@ -125,6 +125,13 @@ class Scratch(ABC):
     def read_back(self, table: Table) -> dict[str, Applied]:
         """The storage knobs as the database has them, and any other that it can attest."""
 
+    def digest(self) -> bytes | None:
+        """A cryptographic hash of all that is stored, where one is cheaper than reading the rows.
+
+        Databases with equal digests hold the same rows.
+        """
+        return None
+
 
 class Target(ABC):
     """A server, or the means to start a private one. Creating it connects to nothing."""
