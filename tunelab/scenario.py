@@ -19,7 +19,7 @@ from tunelab import units
 from tunelab.errors import plain_word, suggest
 from tunelab.file_options import FileOptions
 from tunelab.knobs import KNOBS, PARAMETER_PREFIX, KnobValue, knob_name, parse_knob
-from tunelab.yaml_files import MistakeAt
+from tunelab.yaml_files import Count, MistakeAt, Size
 
 STRICT = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
@@ -133,8 +133,6 @@ def _as_list(given: Any) -> Any:
 # A heading whose lines are all commented out.
 _MAY_BE_EMPTY = BeforeValidator(lambda given: {} if given is None else given)
 ExistingPath = Annotated[Path, AfterValidator(_beside_scenario)]
-Count = Annotated[int, BeforeValidator(units.parse_count, json_schema_input_type=int | str)]
-Size = Annotated[int, BeforeValidator(units.parse_size, json_schema_input_type=int | str)]
 Names = Annotated[
     tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=str | list[str])
 ]

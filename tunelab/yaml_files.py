@@ -6,14 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 from urllib.parse import quote
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BeforeValidator, TypeAdapter, ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.error import YAMLError
 
+from tunelab import units
 from tunelab.errors import UsageError, plain_word, suggest
 from tunelab.units import MB, format_size
 
@@ -26,6 +27,9 @@ MAX_VALUES = 200_000
 MAX_DEPTH = 60
 
 _UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
+
+Count = Annotated[int, BeforeValidator(units.parse_count, json_schema_input_type=int | str)]
+Size = Annotated[int, BeforeValidator(units.parse_size, json_schema_input_type=int | str)]
 
 
 class MistakeAt(ValueError):

@@ -9,7 +9,8 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from tests.reading.support import read
-from tunelab.engine.sources.http import HttpSource, Paging
+from tunelab.engine.sources.http import HttpSource
+from tunelab.engine.sources.paging import Paging
 from tunelab.errors import TunelabError, UsageError
 
 RECORDS = [{"id": number} for number in range(5)]

@@ -23,7 +23,7 @@ from tunelab.engine.flow.settings import (
     Types,
     as_text,
 )
-from tunelab.engine.sources.http import Paging
+from tunelab.engine.sources.paging import Paging
 from tunelab.file_options import FileOptions
 
 Text = Annotated[str, BeforeValidator(as_text)]

@@ -11,7 +11,6 @@ import time
 import urllib.error
 import urllib.request
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urljoin, urlsplit
@@ -22,6 +21,7 @@ from tunelab.engine.sources.files import InputFile, temporary_file
 from tunelab.engine.sources.json_cursor import JsonCursor
 from tunelab.engine.sources.json_files import JsonSource, find_records, values_at
 from tunelab.engine.sources.json_values import DECODER
+from tunelab.engine.sources.paging import Paging
 from tunelab.errors import TunelabError, UsageError
 from tunelab.file_options import FileOptions
 
@@ -33,24 +33,6 @@ _USUAL_LINKS = (
     *("@odata.nextLink", "links.next", "paging.next", "_links.next.href"),
 )
 _NEXT_LINK = re.compile(r'<([^>]*)>[^,<]*;\s*rel="?(?:[^",]*\s)?next\b', re.IGNORECASE)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Paging:
-    """How to get from one page to the next. With nothing set, the Link header says."""
-
-    next_path: str | None = None  # where the body has the next page's URL, or its cursor
-    cursor_parameter: str | None = None
-    page_parameter: str | None = None  # counted up until a page has no records
-    first_page: int = 1
-    offset_parameter: str | None = None  # the records so far, until a page has none
-    max_pages: int = 100_000
-
-    def __post_init__(self) -> None:
-        if sum(map(bool, (self.next_path, self.page_parameter, self.offset_parameter))) > 1:
-            raise UsageError("Give only one of next_path, page_parameter and offset_parameter.")
-        if self.cursor_parameter and not self.next_path:
-            raise UsageError("cursor_parameter needs next_path, which says where the cursor is.")
 
 
 def _origin(url: str) -> tuple[str, str]:

@@ -25,7 +25,7 @@ from tunelab.engine.package.declarations import (
 from tunelab.engine.package.kinds import one_of
 from tunelab.engine.package.model.base import Task, task_kind
 from tunelab.engine.policy import Disposition
-from tunelab.scenario import Count, Size
+from tunelab.yaml_files import Count, Size
 
 # With less, DuckDB cannot hold the blocks that it needs in order to spill.
 _LEAST_MEMORY = 100 * units.MB

@@ -23,8 +23,7 @@ from tunelab.engine.package.declarations import (
 )
 from tunelab.engine.package.kinds import one_of
 from tunelab.errors import suggest
-from tunelab.scenario import Count
-from tunelab.yaml_files import MistakeAt
+from tunelab.yaml_files import Count, MistakeAt
 
 TASK_KINDS: dict[str, type["Task"]] = {}  # filled by `task_kind`
 TaskClass = TypeVar("TaskClass", bound=type[Any])
