@@ -4,7 +4,8 @@ numpy writes each column's fixed-width bytes and length prefixes, and Arrow inte
 columns into rows. No Python code runs for a single row.
 """
 
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,17 @@ import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 
 Bytes = NDArray[np.uint8]
+Nulls = NDArray[np.bool_] | None
+
+_NARROW = 128  # bytes of a value that cost less to copy once more than to join
+_FEW_GAPS = 2  # that cost less to join than to filter out
+
+
+class _Block(NamedTuple):
+    """Bytes of one width, which the `absent` rows lack."""
+
+    data: Bytes | bytes
+    absent: Nulls = None
 
 
 class RowBuilder:
@@ -21,43 +33,100 @@ class RowBuilder:
         self._rows = rows
         self._parts: list[pa.Array] = []
         # Joining costs by the part, so neighbours of constant width become one part first.
-        self._neighbours: list[Bytes] = []
+        self._neighbours: list[_Block] = []
 
     def constant(self, data: bytes) -> None:
         """The same bytes in every row."""
-        self.fixed(np.broadcast_to(np.frombuffer(data, np.uint8), (self._rows, len(data))))
+        self._neighbours.append(_Block(data))
 
     def fixed(self, values: NDArray[Any]) -> None:
         """One element, or one matrix row, for each row, in the byte order of its dtype."""
-        self._neighbours.append(as_bytes(values))
+        self.optional(values, None)
 
-    def optional(self, values: NDArray[Any], absent: NDArray[np.bool_] | None) -> None:
+    def optional(self, values: NDArray[Any], absent: Nulls) -> None:
         """As `fixed`, but nothing for the rows that are `absent`."""
-        if absent is None:
-            return self.fixed(values)
-        matrix = as_bytes(values)
-        offsets = np.zeros(self._rows + 1, np.int32)
-        np.cumsum(~absent, out=offsets[1:])
-        self.variable(binary_array(offsets * matrix.shape[1], matrix.compress(~absent, axis=0)))
+        if absent is None or not absent.all():
+            self._neighbours.append(_Block(as_bytes(values), absent))
 
     def variable(self, values: pa.Array) -> None:
         """Text or binary values as they are; nothing for a NULL."""
+        if values.null_count == len(values):
+            return
+        offsets = value_offsets(values)
+        width, rest = divmod(int(offsets[-1] - offsets[0]), self._rows)
+        if 0 < width <= _NARROW and not rest and (np.diff(offsets) == width).all():
+            matrix = np.frombuffer(joined_bytes(values), np.uint8).reshape(-1, width)
+            return self.optional(matrix, null_mask(values))
         self._close_neighbours()
         self._parts.append(values.view(pa.binary()))
 
     def finish(self) -> pa.Array:
         """A binary array with one whole row in each element."""
+        has_only_blocks = not self._parts
         self._close_neighbours()
+        if has_only_blocks and len(self._parts) == 1 and not self._parts[0].null_count:
+            return self._parts[0]
+        parts = self._parts or [pa.nulls(self._rows, pa.binary())]
         # A scalar made from a Python value would make pyarrow import pandas.
         nothing = binary_array(np.zeros(2, np.int32), np.zeros(0, np.uint8))[0]
-        return pc.binary_join_element_wise(*self._parts, nothing, null_handling="replace")
+        return pc.binary_join_element_wise(*parts, nothing, null_handling="replace")
 
     def _close_neighbours(self) -> None:
-        if self._neighbours:
-            matrix = np.concatenate(self._neighbours, axis=1)
-            offsets = np.arange(self._rows + 1, dtype=np.int32) * matrix.shape[1]
-            self._parts.append(binary_array(offsets, matrix))
-            self._neighbours = []
+        blocks, self._neighbours = self._neighbours, []
+        if sum(block.absent is not None for block in blocks) > _FEW_GAPS:
+            return self._parts.append(_without_gaps(self._matrix(blocks), blocks))
+        for is_in_all_rows, run in groupby(blocks, lambda block: block.absent is None):
+            for part in [list(run)] if is_in_all_rows else [[block] for block in run]:
+                self._parts.append(matrix_array(self._matrix(part), part[0].absent))
+
+    def _matrix(self, blocks: list[_Block]) -> Bytes:
+        if len(blocks) == 1 and not isinstance(blocks[0].data, bytes):
+            return blocks[0].data
+        return side_by_side(np.empty((self._rows, 0), np.uint8), *(block.data for block in blocks))
+
+
+def _without_gaps(matrix: Bytes, blocks: list[_Block]) -> pa.Array:
+    """Arrow's filter copies everything from one gap to the next in one go."""
+    rows, width = matrix.shape
+    starts: list[int] = []  # of the stretches that a row either has or lacks
+    gaps: dict[int, NDArray[np.bool_]] = {}
+    sizes, end = np.full(rows + 1, width, np.int32), 0
+    for data, absent in blocks:
+        start, end = end, end + _width(data)
+        if absent is not None or not starts or len(starts) - 1 in gaps:
+            starts.append(start)
+        if absent is not None:
+            gaps[len(starts) - 1] = absent
+            sizes[1:] -= absent * np.int32(end - start)
+    offsets = np.full(rows * len(starts) + 1, rows * width, np.int32)
+    row_starts = np.arange(rows, dtype=np.int32)[:, None] * width
+    np.add(row_starts, np.array(starts, np.int32), out=offsets[:-1].reshape(rows, -1))
+    dropped = side_by_side(*(gaps.get(stretch, b"\0") for stretch in range(len(starts))))
+    keep = pa.Array.from_buffers(pa.bool_(), dropped.size, [None, validity(dropped.view(bool))])
+    kept = binary_array(offsets, matrix).filter(keep)
+    sizes[0] = 0
+    return binary_array(sizes.cumsum(out=sizes), np.frombuffer(joined_bytes(kept), np.uint8))
+
+
+def side_by_side(*parts: NDArray[Any] | bytes) -> Bytes:
+    """A matrix with each row's parts from left to right. Bytes stand in every row."""
+    rows = next(len(part) for part in parts if not isinstance(part, bytes))
+    blocks = [part if isinstance(part, bytes) else as_bytes(part) for part in parts]
+    template = b"".join(b if isinstance(b, bytes) else bytes(b.shape[1]) for b in blocks)
+    matrix = np.frombuffer(bytearray(template) * rows, np.uint8).reshape(rows, len(template))
+    start = 0
+    for block in blocks:
+        width = _width(block)
+        if width and not isinstance(block, bytes):
+            # As one element a row, which numpy copies several times as fast as a row of bytes.
+            element = f"u{width}" if width in (1, 2, 4, 8) else f"V{width}"
+            matrix[:, start : start + width].view(element)[:] = block.view(element)
+        start += width
+    return matrix
+
+
+def _width(block: Bytes | bytes) -> int:
+    return len(block) if isinstance(block, bytes) else int(block.shape[1])
 
 
 def as_bytes(values: NDArray[Any]) -> Bytes:
@@ -66,6 +135,18 @@ def as_bytes(values: NDArray[Any]) -> Bytes:
         return values
     matrix = values if values.ndim == 2 else values[:, None]
     return np.ascontiguousarray(matrix).view(np.uint8)
+
+
+def matrix_array(matrix: Bytes, nulls: Nulls = None) -> pa.Array:
+    """A binary array with one value for each row of the matrix."""
+    offsets = np.arange(len(matrix) + 1, dtype=np.int32) * matrix.shape[1]
+    data = pa.py_buffer(np.ascontiguousarray(matrix).reshape(-1))
+    buffers = [validity(nulls), pa.py_buffer(offsets), data]
+    return pa.Array.from_buffers(pa.binary(), len(matrix), buffers)
+
+
+def validity(nulls: Nulls) -> pa.Buffer | None:
+    return None if nulls is None else pa.py_buffer(~np.packbits(nulls, bitorder="little"))
 
 
 def binary_array(offsets: NDArray[np.int32], data: Bytes) -> pa.Array:

@@ -12,8 +12,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tunelab.columns import Column, Kind
-from tunelab.targets.arrays import Nulls, number_array, side_by_side, text_array
-from tunelab.targets.encoding import Bytes, joined_bytes, null_mask, raw_values
+from tunelab.targets.arrays import number_array, text_array
+from tunelab.targets.encoding import Bytes, Nulls, joined_bytes, null_mask, raw_values, side_by_side
 
 Integers = NDArray[np.int64]
 _Part = NDArray[Any] | bytes

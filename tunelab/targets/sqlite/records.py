@@ -15,15 +15,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tunelab.columns import Column
-from tunelab.targets.arrays import side_by_side, text_array
-from tunelab.targets.encoding import (
-    RowBuilder,
-    as_bytes,
-    joined_bytes,
-    null_mask,
-    raw_values,
-    value_offsets,
-)
+from tunelab.targets.encoding import RowBuilder, null_mask, raw_values, value_offsets
 from tunelab.targets.sqlite.values import stored_batch
 
 # Serial types. NULL is 0, and text and blobs add twice their length.
@@ -41,7 +33,8 @@ class _Field:
 
     serial_types: int | NDArray[Any]
     sizes: int | NDArray[Any]
-    body: NDArray[Any] | pa.Array  # numpy's where every row has the same size
+    body: NDArray[Any] | pa.Array  # numbers, or text or blobs
+    nulls: NDArray[np.bool_] | None = None
 
 
 def encode_cells(columns: Sequence[Column], batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -56,19 +49,17 @@ def encode_cells(columns: Sequence[Column], batch: pa.RecordBatch) -> pa.RecordB
     for field in fields:
         sizes += field.sizes
 
-    # Joining costs by the part, so neighbours of constant width become one part first.
-    neighbours = [*_varints(sizes), _ROWID, *_varints(header_size), *serial_types]
     builder = RowBuilder(batch.num_rows)
+    for part in (*_varints(sizes), _ROWID, *_varints(header_size), *serial_types):
+        if isinstance(part, bytes):
+            builder.constant(part)
+        else:
+            builder.fixed(part)
     for field in fields:
         if isinstance(field.body, np.ndarray):
-            neighbours.append(field.body)
-            continue
-        if neighbours:
-            builder.variable(text_array(side_by_side(*neighbours), None))
-        builder.variable(field.body)
-        neighbours = []
-    if neighbours:
-        builder.variable(text_array(side_by_side(*neighbours), None))
+            builder.optional(field.body, field.nulls)
+        else:
+            builder.variable(field.body)
     return pa.record_batch({"cell": builder.finish()})
 
 
@@ -93,6 +84,8 @@ def decode_cell(cell: bytes) -> list[Any]:
 
 
 def _field(values: pa.Array) -> _Field:
+    if values.null_count == len(values):
+        return _Field(0, 0, values)
     if values.type == pa.float64():
         return _number_field(values, _REAL, raw_values(values, np.float64).astype(">f8"))
     if values.type == pa.int64():
@@ -105,10 +98,8 @@ def _field(values: pa.Array) -> _Field:
     if (nulls := null_mask(values)) is not None:
         sizes *= ~nulls
         return _Field((2 * sizes + base) * ~nulls, sizes, values)
-    if sizes[0] and (sizes == sizes[0]).all():
-        size = int(sizes[0])
-        matrix = np.frombuffer(joined_bytes(values), np.uint8).reshape(-1, size)
-        return _Field(2 * size + base, size, matrix)
+    if (sizes == sizes[0]).all():
+        return _Field(2 * int(sizes[0]) + base, int(sizes[0]), values)
     return _Field(2 * sizes + base, sizes, values)
 
 
@@ -116,8 +107,7 @@ def _number_field(values: pa.Array, serial_type: int, numbers: NDArray[Any]) -> 
     if (nulls := null_mask(values)) is None:
         return _Field(serial_type, numbers.itemsize, numbers)
     present = (~nulls).view(np.uint8)
-    body = text_array(as_bytes(numbers), nulls)
-    return _Field(present * serial_type, present * numbers.itemsize, body)
+    return _Field(present * serial_type, present * numbers.itemsize, numbers, nulls)
 
 
 def _varints(numbers: int | NDArray[Any]) -> list[Any]:
