@@ -9,6 +9,7 @@ from decimal import ROUND_HALF_UP, Context, Decimal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from tunelab.columns import Column, Kind
 from tunelab.engine.convert.arrays import (
@@ -65,11 +66,16 @@ def parse_numbers(text: pa.Array, column: Column, spelling: Spelling) -> Fitted:
 
 def points_are_decimal(text: pa.Array, spelling: Spelling) -> bool:
     """Whether 1.234, if anything like it is here, is a little more than one."""
+    offsets, data = value_offsets(text), text_bytes(text)
+    if not len(data):
+        return point_is_decimal(np.zeros(len(text), bool), byte_lengths(text), spelling)
+    three_places = data.take(offsets[1:] - (offsets[0] + 4), mode="clip") == ord(".")
+    return point_is_decimal(three_places, byte_lengths(text), spelling)
+
+
+def point_is_decimal(three_places: Mask, lengths: NDArray[np.integer], spelling: Spelling) -> bool:
     if spelling.options.decimal:
         return spelling.options.decimal == "."
-    offsets, data = value_offsets(text), text_bytes(text)
-    three_places = len(data) and data.take(offsets[1:] - (offsets[0] + 4), mode="clip") == ord(".")
-    lengths = byte_lengths(text)
     if not (three_places & (lengths >= 5) & (lengths <= 8)).any():
         return True
     mark = spelling.decimal_mark()
@@ -241,9 +247,13 @@ def _round_one(text: str, scale: int) -> tuple[Decimal, bool]:
     return rounded, rounded != exact
 
 
+def integer_limits(column: Column) -> "np.iinfo[np.integer]":
+    return np.iinfo(f"{'i' if column.signed else 'u'}{column.bits // 8}")
+
+
 def _bounds(column: Column) -> tuple[Decimal, Decimal]:
     if column.kind is Kind.INTEGER:
-        limits = np.iinfo(f"{'i' if column.signed else 'u'}{column.bits // 8}")
+        limits = integer_limits(column)
         return Decimal(limits.min), Decimal(limits.max)
     high = Decimal(f"{'9' * column.precision}e-{column.fraction_digits}")
     return high.copy_negate(), high

@@ -1,5 +1,7 @@
 """Sets of positions in a text, with one bit for each byte, so that numpy handles 64 at a time."""
 
+from functools import cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -54,8 +56,48 @@ def sparse_positions(bits: Bits) -> Integers:
     return np.asarray(used[within >> 3] * 8 + (within & 7))
 
 
+def following(bits: Bits, places: Integers, count: int) -> Integers:
+    """The first `count` positions at or after each place: all the firsts, then the seconds...
+
+    It looks at about 60 bits from each place on, and clears the lowest one by one. That is twice as
+    fast as listing all positions. Where they run out, those that follow lie past the text.
+    """
+    bits = np.append(bits, np.full(count // 64 + 2, 2**64 - 1, bits.dtype))
+    from_each_byte = np.ndarray(bits.nbytes - 7, bits.dtype, bits, strides=(1,))
+    filled = cache(lambda: np.flatnonzero(bits != 0))
+    found = np.empty((count, len(places)), np.int64)
+    base = previous = places - 1
+    left = np.zeros(len(places), bits.dtype)  # its lowest bit is the position after `base`
+    for row in found:
+        if not left.all():
+            base, first = previous.copy(), previous + 1
+            left = from_each_byte[first >> 3]
+            left >>= (first & 7).view(np.uint64)
+            if len(far := np.flatnonzero(left == 0)):
+                words = filled().take(np.searchsorted(filled(), first.take(far) >> 6, "right"))
+                base[far], left[far] = words * 64 - 1, bits.take(words)
+        less = left - np.uint64(1)
+        previous = np.add(base, np.bitwise_count(left ^ less), out=row)
+        left &= less
+    return found
+
+
+def count_between(bits: Bits, starts: Integers, ends: Integers) -> Integers:
+    totals = np.cumsum(np.bitwise_count(bits), dtype=np.int64)
+
+    def before(places: Integers) -> Integers:
+        rest = bits.take(places >> 6) >> (places & 63).view(np.uint64)
+        return np.asarray(totals.take(places >> 6) - np.bitwise_count(rest))
+
+    return before(ends) - before(starts)
+
+
 def holds(bits: Bits, places: Integers) -> Mask:
     return np.asarray((bits.view(np.uint8)[places >> 3] >> (places & 7)) & 1, bool)
+
+
+def within(some: Bits, others: Bits) -> bool:
+    return np.array_equal(some & others, some)
 
 
 def after(bits: Bits) -> Bits:

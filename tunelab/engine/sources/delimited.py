@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tunelab.engine.batch import Batch
-from tunelab.engine.convert.arrays import Integers, matches, text_bytes, to_arrow
+from tunelab.engine.convert.arrays import Integers, matches
+from tunelab.engine.convert.short_numbers import short_numbers
+from tunelab.engine.convert.spans import cut_out
 from tunelab.engine.sources import bits, limits
+from tunelab.engine.sources.base import Request
 from tunelab.engine.sources.delimiters import choose_delimiter, is_spaced
+from tunelab.engine.sources.fields import Shortcut, begins_with, cut_field
 from tunelab.engine.sources.files import InputFile
 from tunelab.engine.sources.header import (
     field_names,
@@ -20,7 +24,7 @@ from tunelab.engine.sources.header import (
     require_header,
 )
 from tunelab.engine.sources.lines import FOOTER, SAMPLE_BYTES, SAMPLE_RECORDS, LineSource, is_footer
-from tunelab.engine.sources.records import Dialect, Piece, cut_out
+from tunelab.engine.sources.records import Dialect, Piece
 from tunelab.engine.sources.text import bad_records
 from tunelab.errors import BadRow, TunelabError
 from tunelab.file_options import FileOptions
@@ -122,6 +126,26 @@ class DelimitedSource(LineSource):
         return records
 
     def split_fields(self, piece: Piece, positions: Sequence[int], keep_raw: bool) -> Batch:
+        return self._split(piece, positions, keep_raw, [None] * len(positions))
+
+    def split_requested(
+        self, piece: Piece, positions: Sequence[int], keep_raw: bool, request: Request
+    ) -> Batch:
+        if re.search(r"\d", self.options.null or ""):  # a number that stands for NULL
+            return self.split_fields(piece, positions, keep_raw)
+        shortcuts = [
+            partial(short_numbers, column=column, spelling=self.spelling(at, request.fast_parse))
+            for at, column in zip(positions, request.columns, strict=True)
+        ]
+        return self._split(piece, positions, keep_raw, shortcuts)
+
+    def _split(
+        self,
+        piece: Piece,
+        positions: Sequence[int],
+        keep_raw: bool,
+        shortcuts: Sequence[Shortcut | None],
+    ) -> Batch:
         rejects: list[pa.RecordBatch] = []
         piece = self.decodable(piece, rejects)
         if len(piece.strays):
@@ -130,45 +154,35 @@ class DelimitedSource(LineSource):
             piece = piece.select(~matches(piece.raw(), self._blank))
         piece, cuts = self._separators(piece, rejects)
         if len(self._names) < self._width:
-            tails = cut_out(piece.data, cuts[:, len(self._names) - 1], piece.ends)
+            tails = cut_out(piece.data, cuts[len(self._names) - 1], piece.ends)
             used = ~matches(tails, f'({self._blank}|"")*')
-            piece, cuts = self.without(piece, used, _UNNAMED_FIELD, rejects), cuts[~used]
-        cuts = np.ascontiguousarray(cuts.T, np.int32)
-        step = len(self.dialect.delimiter)
+            piece, cuts = self.without(piece, used, _UNNAMED_FIELD, rejects), cuts[:, ~used]
         fields = []
-        for position in positions:
-            starts = cuts[position - 1] + step if position else piece.starts
+        for position, shortcut in zip(positions, shortcuts, strict=True):
+            starts = cuts[position - 1] + len(self.dialect.delimiter) if position else piece.starts
             ends = cuts[position] if position < len(cuts) else piece.ends
             if self.dialect.spaced and position:
-                following = np.frombuffer(piece.data, np.uint8).take(starts, mode="clip")
-                starts = starts + ((following == ord(" ")) & (starts < ends))
-            fields.append(self._field(piece.data, starts, ends))
+                starts += begins_with(b" ", piece, starts, ends - starts)
+            fields.append(cut_field(piece, starts, ends, self.dialect.quote, shortcut))
         return self.text_batch(fields, piece.lines, piece.raw() if keep_raw else None, rejects)
 
     def _separators(self, piece: Piece, rejects: list[pa.RecordBatch]) -> tuple[Piece, Integers]:
-        """The records with the right number of fields, and a row of separators for each."""
-        delimiters, step = bits.positions(piece.delimiters), len(self.dialect.delimiter)
-        each = self._width - 1
-        if len(piece) and each:
-            first, end = np.searchsorted(delimiters, [piece.starts[0], piece.ends[-1]])
-            if end - first == len(piece) * each:
-                cuts = delimiters[first:end].reshape(-1, each)
-                inside = (cuts[:, 0] >= piece.starts) & (cuts[:, -1] + step <= piece.ends)
-                if (inside & (piece.ends - piece.starts > each * step)).all():
-                    return piece, cuts
-
-        first = np.searchsorted(delimiters, piece.starts)
-        counts = np.searchsorted(delimiters, piece.ends - step, "right") - first + 1
+        """The records with the right number of fields: their first separators, their seconds..."""
+        step = len(self.dialect.delimiter)
+        last_places = np.maximum(piece.ends - (step - 1), piece.starts)
+        counts = bits.count_between(piece.delimiters, piece.starts, last_places) + 1
         keep = piece.ends - piece.starts > (counts - 1) * step
-        keep &= ~is_footer(piece, keep & (counts == 1))
-        wrong = np.flatnonzero(keep & (counts != self._width))
-        keep[wrong] = False
-        wrong = wrong[~matches(piece.select(wrong).raw(), self._blank)]
+        if (alone := keep & (counts == 1)).any():
+            keep &= ~is_footer(piece, alone)
+        if len(wrong := np.flatnonzero(keep & (counts != self._width))):
+            keep[wrong] = False
+            wrong = wrong[~matches(piece.select(wrong).raw(), self._blank)]
         for count in set(counts[wrong].tolist()):
             guilty = piece.select(wrong[counts[wrong] == count])
             reason = self._miscount(count)
             rejects.append(bad_records(self.label, guilty.lines, reason, guilty.raw()))
-        return piece.select(keep), delimiters[first[keep, None] + np.arange(each)]
+        piece = piece if keep.all() else piece.select(keep)
+        return piece, bits.following(piece.delimiters, piece.starts, self._width - 1)
 
     @property
     def _blank(self) -> str:
@@ -180,26 +194,6 @@ class DelimitedSource(LineSource):
         return (
             f"{found} where {expected}. Check the row's separators and quotes, and the file's "
             f"--delimiter (now {self.dialect.delimiter.decode()!r}) and --skip-lines"
-        )
-
-    def _field(self, data: bytes, starts: Integers, ends: Integers) -> pa.Array:
-        """An empty field is NULL, unless it is quoted."""
-        valid, quote = ends > starts, self.dialect.quote
-        nulls = None if valid.all() else valid
-        if not quote or not valid.any():
-            return cut_out(data, starts, ends, nulls)
-        # Most fields are quoted in every row or in none, so the first value says what to try.
-        if data[starts[valid.argmax()]] != quote[0]:
-            text = cut_out(data, starts, ends, nulls)
-            if not (text_bytes(text) == quote[0]).any():
-                return text
-        quoted = valid & (np.frombuffer(data, np.uint8).take(starts, mode="clip") == quote[0])
-        text = cut_out(data, starts + quoted, ends - quoted, nulls)
-        if not (text_bytes(text) == quote[0]).any():
-            return text
-        unescaped = pc.replace_substring(text, quote * 2, quote)
-        return (
-            unescaped if (quoted == valid).all() else pc.if_else(to_arrow(quoted), unescaped, text)
         )
 
 

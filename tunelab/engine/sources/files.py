@@ -13,6 +13,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -52,6 +53,15 @@ def temporary_file(owner: object) -> Path:
     os.close(descriptor)
     weakref.finalize(owner, Path(name).unlink, missing_ok=True)
     return Path(name)
+
+
+def _read_lines(file: IO[bytes], size: int) -> bytes:
+    """About `size` bytes. Ending with a line saves joining its start to the next block."""
+    start = file.tell()
+    file.seek(start + size - 1)
+    rest = file.readline(size // 16 + 1)
+    file.seek(start)
+    return file.read(size - 1 + max(len(rest), 1))
 
 
 class InputFile:
@@ -168,8 +178,9 @@ class InputFile:
         encoding = self.encoding(given)
         with self.open() as stream:
             if encoding == "utf-8":
-                yield stream.read(max(size, 4)).removeprefix(codecs.BOM_UTF8)
-                yield from iter(lambda: stream.read(size), b"")
+                read = stream.read if self.compression else partial(_read_lines, stream)
+                yield read(max(size, 4)).removeprefix(codecs.BOM_UTF8)
+                yield from iter(lambda: read(size), b"")
                 return
             text = io.TextIOWrapper(stream, encoding, "surrogateescape", newline="")
             try:

@@ -22,21 +22,24 @@ class Quoting(NamedTuple):
     inside: Bits
     strays: Integers
     settled: int  # more data could change the meaning of what lies past this position
+    has_escapes: bool = True
 
 
 def regular_quoting(quotes: Bits, separators: Bits, size: int, final: bool) -> Quoting | None:
     """The usual case, where counting quotes is enough. `separators` are one byte long."""
     inside = bits.between(quotes)
-    neighbours = quotes | separators
-    may_open = bits.after(neighbours)
+    opening = quotes & inside
+    after_closing = bits.after(quotes ^ opening)
+    may_open = bits.after(separators) | after_closing
     may_open[0] |= 1
-    neighbours[-1] |= np.uint64(1 << size % 64)  # the end of the text
-    if (quotes & inside & ~may_open).any() or (bits.after(quotes & ~inside) & ~neighbours).any():
+    may_follow = separators | opening
+    may_follow[-1] |= np.uint64(1 << size % 64)  # the end of the text
+    if not (bits.within(opening, may_open) and bits.within(after_closing, may_follow)):
         return None
     unclosed = inside[-1] >> 63
     if (final and unclosed) or size > limits.RECORD_BYTES:
         return None
-    return Quoting(inside, NO_STRAYS, size)
+    return Quoting(inside, NO_STRAYS, size, bool((opening & after_closing).max()))
 
 
 def any_quoting(quotes: Bits, view: Bytes, separators: Sequence[bytes]) -> Quoting:

@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from tunelab.engine.convert.arrays import Integers, Mask, to_arrow, to_strings
+from tunelab.engine.convert.arrays import Integers, Mask
+from tunelab.engine.convert.spans import cut_out
 from tunelab.engine.sources import bits, limits
 from tunelab.engine.sources.bits import Bits
 from tunelab.engine.sources.quoting import NO_STRAYS, any_quoting, regular_quoting
@@ -45,6 +45,8 @@ class Piece:
     lines: Integers
     delimiters: Bits  # outside quoted fields
     strays: Integers  # quotes that open a field and are not properly closed
+    has_quotes: bool
+    has_escapes: bool  # false only if no quoted field holds a quote
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -58,14 +60,6 @@ class Piece:
 
     def raw(self) -> pa.Array:
         return cut_out(self.data, self.starts, self.ends)
-
-
-def cut_out(data: bytes, starts: Integers, ends: Integers, valid: Mask | None = None) -> pa.Array:
-    """The text between each start and its end. The spans are in order, and do not overlap."""
-    offsets = np.zeros(2 * len(starts) + 1, np.int32)
-    offsets[1::2], offsets[2::2] = starts, ends
-    wanted = to_arrow(np.arange(1, len(offsets), 2, dtype=np.int32), valid=valid)
-    return pc.take(to_strings(offsets, data), wanted, boundscheck=False)
 
 
 class _Blocks:
@@ -110,7 +104,7 @@ def cut_records(blocks: Iterable[bytes], dialect: Dialect, source: str) -> Itera
         size += len(block)
         if size < enough:
             continue
-        data = b"".join(waiting)
+        data = b"".join(filter(None, waiting))  # which copies nothing if there is one block
         piece, used, next_line = _scan(data, dialect, line, source, final=False)
         if len(data) - used > block_size and upcoming.leave_open(data[used:], dialect):
             piece, used, next_line = _scan(data, dialect, line, source, False, last_quotes=True)
@@ -156,13 +150,16 @@ def _scan(
     row_ends = bits.find(data, dialect.row_delimiter) if dialect.row_delimiter else breaks
 
     strays, settled = NO_STRAYS, len(data)
-    if dialect.quote and dialect.quote in data:
+    has_quotes = has_escapes = bool(dialect.quote) and dialect.quote in data
+    if has_quotes:
         quotes, quoting = bits.find(data, dialect.quote), None
         if len(dialect.delimiter) == 1 and not (dialect.row_delimiter or dialect.spaced):
             quoting = regular_quoting(
                 quotes, delimiters | line_bytes, len(data), final or last_quotes
             )
-        inside, strays, settled = quoting or any_quoting(quotes, view, dialect.separators)
+        inside, strays, settled, has_escapes = quoting or any_quoting(
+            quotes, view, dialect.separators
+        )
         settled = len(data) if last_quotes else settled
         outside = ~inside
         delimiters, row_ends = delimiters & outside, row_ends & outside
@@ -174,8 +171,8 @@ def _scan(
     if final and nexts[-1:].sum() < len(data):
         ends, nexts = np.append(ends, len(data)), np.append(nexts, len(data))
     elif not final:
-        # The last byte could be the CR of a CRLF.
-        count = np.searchsorted(nexts, min(settled, len(data) - 1), "right")
+        # A CR at the end could be half of a CRLF.
+        count = np.searchsorted(nexts, min(settled, len(data) - data.endswith(b"\r")), "right")
         ends, nexts = ends[:count], nexts[:count]
     starts = np.concatenate([[0], nexts])
     if np.array_equal(row_ends, breaks):
@@ -184,5 +181,5 @@ def _scan(
         lines = line + np.searchsorted(bits.sparse_positions(breaks), starts)
     if len(data) > limits.RECORD_BYTES and (long := ends - starts[:-1] > limits.RECORD_BYTES).any():
         raise limits.record_too_long(source, int(lines[long.argmax()]))
-    piece = Piece(data, starts[:-1], ends, lines[:-1], delimiters, strays)
+    piece = Piece(data, starts[:-1], ends, lines[:-1], delimiters, strays, has_quotes, has_escapes)
     return piece, int(starts[-1]), int(lines[-1])

@@ -62,6 +62,12 @@ class TextSource(Source):
     def split_fields(self, piece: Any, positions: Sequence[int], keep_raw: bool) -> Batch:
         """Some fields of a piece as text. Records that cannot be split are in `rejected`."""
 
+    def split_requested(
+        self, piece: Any, positions: Sequence[int], keep_raw: bool, request: Request
+    ) -> Batch:
+        """As `split_fields`, but a field may already have the type of its column."""
+        return self.split_fields(piece, positions, keep_raw)
+
     def text_batch(
         self,
         fields: list[pa.Array],
@@ -72,7 +78,10 @@ class TextSource(Source):
         origin = make_origin(self.label, lines, raw)
         if self.options.null is not None:
             word = repeated(self.options.null, 1)[0]
-            fields = [only(text, ~is_true(pc.equal(text, word))) for text in fields]
+            fields = [
+                only(field, ~is_true(pc.equal(field, word))) if field.type == word.type else field
+                for field in fields
+            ]
         names = [str(position) for position in range(len(fields))]
         rows = pa.RecordBatch.from_arrays(fields, names) if fields else origin.select([])
         rejected = pa.concat_batches(rejects).sort_by("line") if rejects else None
@@ -84,7 +93,8 @@ class TextSource(Source):
     def read(self, split: Any, request: Request) -> Batch:
         positions = positions_of(request.fields, self)
         policy = request.policy
-        batch = self.split_fields(split, positions, request.keep_raw or policy.can_reject)
+        keep_raw = request.keep_raw or policy.can_reject
+        batch = self.split_requested(split, positions, keep_raw, request)
         spellings = [self.spelling(position, request.fast_parse) for position in positions]
         if batch.rejected is not None and policy.on_error == "fail":
             error = bad_row(batch.rejected)

@@ -1,0 +1,63 @@
+"""Text values where they lie in a larger text, before anything is copied."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from tunelab.engine.convert.arrays import Integers, Mask, to_arrow, to_strings
+
+
+@dataclass
+class Spans:
+    """In order, and without overlaps."""
+
+    data: bytes
+    starts: Integers
+    lengths: Integers
+    valid: Mask | None = None  # false for a NULL, whose length is 0
+
+    @cached_property
+    def longest(self) -> int:
+        return int(self.lengths.max(initial=0))
+
+    def windows(self, width: int, skipped: Integers | None = None) -> NDArray[np.void]:
+        """`width` bytes from each value's start, whatever its length. Zeros follow the text."""
+        starts = self.starts if skipped is None else self.starts + skipped
+        last = len(self.data) - width
+        inside = np.searchsorted(starts, last, "right")
+        if inside == len(starts):
+            return _every_window(self.data, width)[starts]
+        tail = max(last, 0)
+        padded = _every_window(self.data[tail:] + bytes(width), width)
+        if not inside:
+            return padded[starts - tail]
+        found = _every_window(self.data, width)[np.minimum(starts, last)]
+        found[inside:] = padded[starts[inside:] - tail]
+        return found
+
+    def text(self) -> pa.Array:
+        count, width = len(self.starts), self.longest
+        filled = count if self.valid is None else np.count_nonzero(self.valid)
+        # numpy copies values of one length twice as fast as Arrow. NULLs then take room too.
+        if width and 2 * filled > count and self.lengths.sum() == width * filled:
+            values = self.windows(width)
+            if self.valid is not None:  # a NULL's window may end in the middle of a character
+                values[np.flatnonzero(~self.valid)] = values[self.valid.argmax()]
+            return to_strings(np.arange(count + 1, dtype=np.int32) * width, values, self.valid)
+        return cut_out(self.data, self.starts, self.starts + self.lengths, self.valid)
+
+
+def cut_out(data: bytes, starts: Integers, ends: Integers, valid: Mask | None = None) -> pa.Array:
+    """The text between each start and its end. The spans are in order, and do not overlap."""
+    offsets = np.empty(2 * len(starts) + 1, np.int32)
+    offsets[0], offsets[1::2], offsets[2::2] = 0, starts, ends
+    wanted = to_arrow(np.arange(1, len(offsets), 2, dtype=np.int32), valid=valid)
+    return pc.take(to_strings(offsets, data), wanted, boundscheck=False)
+
+
+def _every_window(data: bytes, width: int) -> NDArray[np.void]:
+    return np.ndarray(len(data) - width + 1, f"V{width}", data, strides=(1,))
