@@ -5,6 +5,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tunelab.engine.hashing import hash_values
 from tunelab.lab.checksum import Checksum
 
 SCHEMA = pa.schema(
@@ -42,6 +43,12 @@ def test_exactly_the_changed_columns_differ(rows, one, other):
     first, second = checksum([*rows, one]), checksum([*rows, other])
     differing = [name for name in SCHEMA.names if first.columns[name] != second.columns[name]]
     assert differing == [name for name in SCHEMA.names if one[name] != other[name]]
+
+
+@given(st.lists(st.none() | st.binary(max_size=32), min_size=1), st.integers(0, 3))
+def test_short_values_hash_as_they_do_beside_a_long_one(values, skipped):
+    array = pa.array([b"ab"] * skipped + values + [bytes(100)]).slice(skipped)
+    assert hash_values(array[:-1]).tolist() == hash_values(array)[:-1].tolist()
 
 
 def test_empty_text_nul_bytes_and_null_are_told_apart():

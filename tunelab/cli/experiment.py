@@ -59,6 +59,7 @@ def _show_results(results: api.Results, as_json: bool) -> None:
                 "best": results.best,
                 "unavailable": results.unavailable,
                 "stopped": info.stop_reason,
+                "seconds": results.stored.seconds_spent(),
             }
         )
     if trials and all(trial.status != "ok" for trial in trials):

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 @click.option("--drop-indexes", is_flag=True, help="Let indexes=rebuild drop the table's indexes.")
 @options.restarting
 @click.option("--audit", is_flag=True, help="Record a batch, and stamp its key on the rows.")
+@options.scheduler
 @options.as_json
 @options.file_flags
 def load(

@@ -54,6 +54,9 @@ target = click.option("--target", default="sqlite", metavar="T", help=_TARGET_HE
 scenario_target = click.option("--target", metavar="T", help=_TARGET_HELP)
 rows = click.option("--rows", metavar="N", help="Rows to load, such as 500000 or 2M.")
 yes = click.option("--yes", "-y", is_flag=True, help="Do not ask before using a server.")
+scheduler = click.option(
+    "--scheduler", metavar="ADDRESS", help="Load on a Dask cluster, such as tcp://host:8786."
+)
 
 file_flags = _together(*map(_file_flag, fields(FileOptions)))
 scratch_place = _together(
@@ -70,6 +73,7 @@ restarting = _together(
 experimenting = _together(
     click.argument("scenario", help="A scenario file, or a bundled scenario's name."),
     scenario_target,
+    scheduler,
     rows,
     click.option("--repeats", type=int, metavar="N", help="Trials of each configuration."),
     click.option("--objective", metavar="WHAT", help="What to optimise: throughput, log or size."),

@@ -17,6 +17,10 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _NULL = np.uint64(0x6E756C6C6E756C6C)
 # For each length from 0 to 7, that many zero bytes.
 _PADDINGS = encoding.binary_array(np.cumsum([0, *range(8)], dtype=np.int32), np.zeros(28, np.uint8))
+# For each length from 0 to 8, the bits of a word that so many bytes fill.
+_FILLED = np.array([(1 << 8 * length) - 1 for length in range(9)], np.uint64)
+# Up to this many bytes, a pass over the values for each word is faster than padding them.
+_SHORT = 32
 
 
 def hash_values(values: pa.Array) -> Hashes:
@@ -59,6 +63,23 @@ def _hash_bytes(values: pa.Array) -> Hashes:
     lengths = np.diff(encoding.value_offsets(values))
     if (absent := encoding.null_mask(values)) is not None:
         lengths[absent] = 0
+    sum_words = _sum_short if lengths.max() <= _SHORT else _sum_padded
+    return _mix(sum_words(values, lengths) + lengths.astype(np.uint64))
+
+
+def _sum_short(values: pa.Array, lengths: NDArray[np.int32]) -> Hashes:
+    data = b"".join([encoding.joined_bytes(values), bytes(_SHORT + 8)])
+    word_at = np.ndarray(len(data) - 7, np.uint64, data, strides=(1,))
+    offsets = encoding.value_offsets(values).astype(np.intp)
+    starts, sums = offsets[:-1] - offsets[0], np.zeros(len(values), np.uint64)
+    for position, salt in enumerate(np.arange((lengths.max() + 7) // 8, dtype=np.uint64) * _GOLDEN):
+        left = lengths - 8 * position
+        words = word_at[8 * position :][starts] & _FILLED.take(left, mode="clip")
+        sums += _mix(words + salt) * (left > 0)
+    return sums
+
+
+def _sum_padded(values: pa.Array, lengths: NDArray[np.int32]) -> Hashes:
     padded = encoding.RowBuilder(len(values))
     padded.variable(values)
     padded.variable(_PADDINGS.take(-lengths & 7))
@@ -68,7 +89,7 @@ def _hash_bytes(values: pa.Array) -> Hashes:
     positions = np.arange(len(words)) - np.repeat(bounds[:-1], np.diff(bounds))
     sums = np.zeros(len(words) + 1, np.uint64)
     np.cumsum(_mix(words + positions.view(np.uint64) * _GOLDEN), out=sums[1:])
-    return _mix(np.diff(sums[bounds]) + lengths.astype(np.uint64))
+    return np.diff(sums.take(bounds))
 
 
 def _mix(words: Hashes) -> Hashes:

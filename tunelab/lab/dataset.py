@@ -40,7 +40,6 @@ class Dataset:
         self._typed: dict[Hashable, Spool] = {}
         self._checksums: dict[Hashable, Checksum] = {}
         self._staged: dict[Hashable, list[Spool]] = {}
-        self._snapshot: Spool | None = None
 
     @classmethod
     def of(
@@ -63,16 +62,22 @@ class Dataset:
         return tuple(self.source.infer_columns())
 
     @cached_property
+    def _snapshot(self) -> Spool | None:
+        """The rows of a source that cannot tell its size, such as a query, which so runs once."""
+        if self.source.estimate_rows() is not None:
+            return None
+        return Spool.of(self.read(self._whole), self._folder)
+
+    @property
+    def _whole(self) -> Request:
+        return Request(tuple(self.source.fields()), self.columns)
+
+    @cached_property
     def extent(self) -> tuple[int, int]:
-        """About how many rows and bytes there are. Only a query must be read whole to tell."""
-        request = Request(tuple(self.source.fields()), self.columns)
-        rows = self.source.estimate_rows()
-        if rows is None:
-            self._snapshot = Spool.of(self.read(request), self._folder)
-            rows, first = self._snapshot.rows, next(iter(self._snapshot), None)
-        else:
-            with closing(self.read(request)) as batches:
-                first = next(filter(len, batches), None)
+        """About how many rows and bytes there are."""
+        rows = self._snapshot.rows if self._snapshot else self.source.estimate_rows() or 0
+        with closing(self.look(self._whole)) as batches:
+            first = next(filter(len, batches), None)
         if first is None:
             raise UsageError(f"{self.source.label} has no rows, so there is nothing to measure.")
         rows = min(rows, self._limit or rows)
@@ -112,15 +117,16 @@ class Dataset:
         with closing(read_batches(self.source, request, finish)) as batches:
             yield from _first_rows(batches, rows or self._limit)
 
+    def look(self, request: Request) -> Generator[Batch, None, None]:
+        """For the lab's own use of the rows, which must not run a query again."""
+        return _converted(self._snapshot, request) if self._snapshot else self.read(request)
+
     def typed(self, request: Request) -> Spool:
         """The rows as the request's columns. No knob changes them."""
         key = _shape(request)
         if key not in self._typed:
             plain = replace(request, fast_parse=False, buffer_rows=0)
-            batches = (
-                self.read(plain) if self._snapshot is None else _converted(self._snapshot, plain)
-            )
-            self._typed[key] = Spool.of(batches, self._folder)
+            self._typed[key] = Spool.of(self.look(plain), self._folder)
             self._typed[key].sync()
         return self._typed[key]
 
@@ -171,7 +177,7 @@ def _shape(request: Request) -> Hashable:
     return request.fields, tuple((column.name, column.arrow_type) for column in request.columns)
 
 
-def _converted(snapshot: Spool, request: Request) -> Iterator[Batch]:
+def _converted(snapshot: Spool, request: Request) -> Generator[Batch, None, None]:
     for batch in snapshot:
         yield convert(
             batch.with_rows(batch.rows.select(request.fields)), request.columns, request.policy

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, fields
+from dataclasses import fields
 from threading import Event, Thread
 from typing import Self
 
@@ -14,10 +14,15 @@ from tunelab.lab.workload import PreparedLoad
 from tunelab.results.model import Timeline, Trial
 from tunelab.targets.base import Scratch
 
-_FIRST_INTERVAL = 0.05
+# A reading costs client and server about 1.5 ms, so this keeps them near 1% of a processor.
+_INTERVAL = 0.15
+# The first few come sooner, so that a short load has enough of them to show its waits.
+_FIRST_INTERVALS = (0.05,) * 4
 # A long load drops every other reading and reads half as often, so that a trial stays small.
 _MOST_READINGS = 120
 _GUARD_INTERVAL = 0.5
+# Between readings, however slowly a distant or busy server answers.
+_LEAST_PAUSE = 0.04
 
 # Gives the error that should end the load now, if there is one.
 Guard = Callable[[], Exception | None]
@@ -31,7 +36,7 @@ class Monitor:
         self._process = psutil.Process()
         self._done = Event()
         self._thread = Thread(target=self._watch, name="tunelab-monitor")
-        self._interval = _FIRST_INTERVAL
+        self._interval = _INTERVAL
 
     def __enter__(self) -> Self:
         self._before = _host_totals()
@@ -52,11 +57,12 @@ class Monitor:
             self._read()
 
     def _watch(self) -> None:
-        next_reading = self._interval
-        while not self._done.wait(min(self._interval, _GUARD_INTERVAL)):
-            if time.perf_counter() - self._start >= next_reading:
+        first = iter(_FIRST_INTERVALS)
+        due = self._start + next(first)
+        while not self._done.wait(min(due - time.perf_counter(), _GUARD_INTERVAL)):
+            if (now := time.perf_counter()) >= due:
                 self._read()
-                next_reading += self._interval
+                due = max(now + next(first, self._interval), time.perf_counter() + _LEAST_PAUSE)
             if reason := self._guard():
                 self._load.abort(reason)
 
@@ -67,7 +73,7 @@ class Monitor:
         )
         # A failing server is the load's to report.
         with suppress(DatabaseError):
-            reading = asdict(self._scratch.sample())
+            reading = dict(vars(self._scratch.sample()))
             reading["seconds"] = round(time.perf_counter() - self._start, 3)
             reading["rows"] = self._load.rows_written
             for name, value in reading.items():

@@ -79,7 +79,7 @@ def _needs_key(scenario: Scenario) -> bool:
 
 def _first_column_is_unique(dataset: Dataset) -> bool:
     hashes = [np.zeros(0, np.uint64)]
-    for batch in dataset.read(Request((dataset.source.fields()[0],), dataset.columns[:1])):
+    for batch in dataset.look(Request((dataset.source.fields()[0],), dataset.columns[:1])):
         if batch.rows.column(0).null_count:
             return False
         hashes.append(hash_values(batch.rows.column(0)))

@@ -40,6 +40,7 @@ class TableWorkload(Workload):
         self.definition = self._table.definition or derived_table(scenario, self._data)
         self._table.definition, self.notes = self.definition, self._table.notes
         self._existing_checksums: dict[tuple[str, ...], Checksum] = {}
+        self._read_back: dict[tuple[bytes, tuple[Column, ...]], Checksum] = {}
 
     def starting_settings(self) -> Configuration:
         return self._table.starting_settings()
@@ -102,7 +103,8 @@ class TableWorkload(Workload):
         if not self._end_to_end:
             with untimed("encode" if knobs.key_order == "source" else "presort"):
                 run = partial(load.replay, self._data.staged(request, rows, load))
-        return _TableTrial(table, load, run, checked, before.rows, expected, self._hint(knobs))
+        after = partial(self._after, scratch, table, checked)
+        return _TableTrial(table, load, run, after, before.rows, expected, self._hint(knobs))
 
     def _hint(self, knobs: Knobs) -> str:
         script = self.definition.text if isinstance(self.definition, TableScript) else ""
@@ -126,6 +128,16 @@ class TableWorkload(Workload):
             self._existing_checksums[names] = checksum
         return checksum
 
+    def _after(self, scratch: Scratch, table: Table, columns: list[Column]) -> Checksum:
+        """A database that is byte for byte one already read back need not be read again."""
+        digest = scratch.digest()
+        if digest is None:
+            return table_checksum(scratch.database, table, columns)
+        key = digest, tuple(columns)
+        if key not in self._read_back:
+            self._read_back[key] = table_checksum(scratch.database, table, columns)
+        return self._read_back[key]
+
 
 def table_checksum(database: Database, table: Table, columns: list[Column]) -> Checksum:
     with database.connect() as session:
@@ -138,7 +150,7 @@ class _TableTrial(PreparedLoad):
     table: Table
     load: TableLoad
     start: Callable[[], LoadResult]
-    checked: list[Column]
+    read_back: Callable[[], Checksum]
     rows_before: int
     expected: Checksum
     hint: str  # of what else can make the rows differ
@@ -154,6 +166,6 @@ class _TableTrial(PreparedLoad):
         self.load.abort(reason)
 
     def verify(self) -> tuple[int, str | None]:
-        found = table_checksum(self.load.database, self.table, self.checked)
+        found = self.read_back()
         fault = self.expected.difference(found)
         return found.rows - self.rows_before, fault and fault + self.hint

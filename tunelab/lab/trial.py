@@ -80,8 +80,7 @@ def trial_set_up(
                 scratch.start()
             with Monitor(trial, scratch, load, guard):
                 yield timed_part
-            with untimed("verify"):
-                _record(trial, target, scratch, load, results[0], timed)
+            _record(trial, target, scratch, load, results[0], timed, untimed)
             with untimed("clean_up"):
                 stack.close()
     finally:
@@ -95,12 +94,15 @@ def _record(
     load: PreparedLoad,
     result: LoadResult,
     timed: Stopwatch,
+    untimed: Stopwatch,
 ) -> None:
-    counters = scratch.counters(load.table)
-    counters.missing |= trial.missing
-    vars(trial).update(vars(counters))
-    attested = scratch.read_back(load.table)
-    trial.rows, fault = load.verify()
+    with untimed("read_counters"):
+        counters = scratch.counters(load.table)
+        counters.missing |= trial.missing
+        vars(trial).update(vars(counters))
+    with untimed("verify"):
+        attested = scratch.read_back(load.table)
+        trial.rows, fault = load.verify()
     trial.phases = {name: round(s, 6) for name, s in (result.phases | timed.seconds).items()}
     trial.seconds = round(result.seconds + timed.seconds["checkpoint"], 6)
     trial.commits = result.commits

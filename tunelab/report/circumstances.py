@@ -114,6 +114,7 @@ def environment(run: Run) -> dict[str, str]:
         "Real table": f"about {data.real_table_rows:,} rows" if data.real_table_rows else "",
         "Baseline": " ".join(words.settings(today)),
         "Design": f"{info.design}, {words.counted(len(run.trials), 'trial')}, {info.timing} timing",
+        "Time spent": time_spent(run),
         "Objective": "; ".join([info.goal.objective, *limits]),
         "Allowed": ", ".join(info.goal.allow),
         "Seeds": ", ".join(f"{name} {seed}" for name, seed in info.seeds.items()),
@@ -121,6 +122,11 @@ def environment(run: Run) -> dict[str, str]:
         "Commit": info.commit or "",
     }
     return {title: text for title, text in facts.items() if text}
+
+
+def time_spent(run: Run) -> str:
+    loading, set_up, verification = map(words.duration, run.seconds_spent().values())
+    return f"{loading} loading; untimed, {set_up} setting up and {verification} verifying"
 
 
 def _label(info: RunInfo, knobs: Configuration) -> str:

@@ -7,6 +7,7 @@ from rich.text import Text
 
 from tunelab.analysis.findings import Findings
 from tunelab.report import words
+from tunelab.report.circumstances import time_spent
 from tunelab.report.ranking import Ranking, Row, rank
 from tunelab.report.summary import Summary, summarise
 from tunelab.results.model import Run
@@ -29,7 +30,7 @@ def show(run: Run, findings: Findings, console: Console) -> None:
             _text(f"The report lists {more:,} more that were invalid or failed.", "yellow")
         )
     console.print()
-    _show_verdict(summary, console)
+    _show_verdict(summary, time_spent(run), console)
 
 
 def _text(text: str, style: str = "") -> Text:
@@ -76,7 +77,7 @@ def _cells(row: Row) -> list[Text]:
     ]
 
 
-def _show_verdict(summary: Summary, console: Console) -> None:
+def _show_verdict(summary: Summary, spent: str, console: Console) -> None:
     if summary.limited_by:
         console.print(_text(summary.limited_by, "bold yellow"))
     console.print(_text(summary.headline, "bold"))
@@ -85,6 +86,6 @@ def _show_verdict(summary: Summary, console: Console) -> None:
     details.add_column(overflow="fold")
     lines = [*summary.prices.items()] + [("Note", advice) for advice in summary.advice]
     lines += [("Warning", warning) for warning in summary.warnings]
-    for title, text in [*lines, ("Trust", " ".join(summary.trust))]:
+    for title, text in [*lines, ("Trust", " ".join(summary.trust)), ("Time spent", spent)]:
         details.add_row(_text(title), _text(text))
     console.print(details)

@@ -48,7 +48,7 @@ class Trial(Counters):
     # The parts of `seconds`: load, checkpoint, sort, drop_indexes, build_indexes and the like.
     phases: dict[str, float] = field(default_factory=dict)
     # Untimed work, in seconds: create_database (presizing), create_table, existing_rows,
-    # presort, encode, verify, clean_up.
+    # presort, encode, settle, read_counters, verify, clean_up.
     setup: dict[str, float] = field(default_factory=dict)
     # The tunelab process. An embedded database's work is part of it.
     client_cpu_seconds: float | None = None
@@ -131,3 +131,10 @@ class Run:
     folder: Path
     info: RunInfo
     trials: list[Trial]
+
+    def seconds_spent(self) -> dict[str, float]:
+        """Over all trials: `loading`, which is timed, `verification`, and the rest as `set_up`."""
+        loading = sum(trial.seconds or 0.0 for trial in self.trials)
+        untimed = sum(sum(trial.setup.values()) for trial in self.trials)
+        verifying = sum(trial.setup.get("verify", 0.0) for trial in self.trials)
+        return {"loading": loading, "set_up": untimed - verifying, "verification": verifying}

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from glob import glob
@@ -20,7 +20,7 @@ from sqlalchemy import URL
 from tunelab.errors import DatabaseError, UsageError
 from tunelab.knobs import Knobs
 from tunelab.targets.ownership import Owner
-from tunelab.targets.workspace import workspace
+from tunelab.targets.workspace import waited_for, workspace
 
 LOGIN = "tunelab"
 START_SECONDS = 120
@@ -110,6 +110,14 @@ class Launcher(ABC):
         if failed:
             raise self._failure(home)
 
+    def _wait_until(
+        self, is_ready: Callable[[], bool], starter: "subprocess.Popen[bytes]", home: Path
+    ) -> None:
+        """Wait for a server to come up, for as long as the program that starts it runs."""
+        has_come = waited_for(lambda: is_ready() or starter.poll() is not None, START_SECONDS)
+        if not (has_come and is_ready()):
+            raise self._failure(home)
+
     def _spawn(self, home: Path, *command: str | Path) -> "subprocess.Popen[bytes]":
         environment = {
             name: value
@@ -154,7 +162,8 @@ class Launcher(ABC):
             home = folder / "server"
             home.mkdir(mode=0o700)
             if identity := self._identity():
-                self._check_reachable(folder.parent)
+                if self._template is None:  # or else it has been checked
+                    self._check_reachable(folder.parent)
                 shutil.chown(folder, group=identity["group"])
                 folder.chmod(0o710)
                 self._hand_over(home)

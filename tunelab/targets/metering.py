@@ -39,6 +39,7 @@ class Activity:
 class Gauges:
     """Sizes as they stand. None where the server does not show one."""
 
+    totals: Totals  # those of a `Sample`, which the same query gives
     log_position: int
     log_in_use: int | None = None
     log_files: int | None = None
@@ -57,7 +58,6 @@ class MeteredScratch(Scratch):
         self.labels: dict[str, str] = {}
         self._monitor_lock = Lock()
         self._processes = ProcessTree(instance.pid) if instance else None
-        self._connections: set[int] = set()
 
     @abstractmethod
     def _settle(self) -> None:
@@ -68,8 +68,8 @@ class MeteredScratch(Scratch):
         """Bring the loaded rows to their final place on disk."""
 
     @abstractmethod
-    def _totals(self, cheap: bool) -> Totals:
-        """The server's own totals. A cheap reading needs only those of a `Sample`."""
+    def _totals(self) -> Totals:
+        """The server's own totals."""
 
     @abstractmethod
     def _gauges(self) -> Gauges: ...
@@ -95,6 +95,8 @@ class MeteredScratch(Scratch):
         self._events: list[GrowthEvent] = []
         self._seen: defaultdict[Activity, float] = defaultdict(float)
         self._writers: set[int] = set()
+        # A connection's first use of a view is slow, and must not fall in the timed part.
+        self._connections = {activity.server_id for activity in self._activity()}
         self._origin = self._all_totals(cheap=False)
         self._started = self._sampled = time.perf_counter()
 
@@ -151,9 +153,9 @@ class MeteredScratch(Scratch):
         return counters
 
     def _follow_processes(self, connections: set[int]) -> None:
-        """A server starts a process for a new connection, if at all."""
-        if self._processes and connections - self._connections:
-            self._processes.find_children()
+        """Where a server starts a process for a connection, its id is the connection's."""
+        if self._processes:
+            self._processes.follow(connections - self._connections)
         self._connections = connections
 
     def _explain(self, counters: Counters) -> None:
@@ -212,4 +214,4 @@ class MeteredScratch(Scratch):
         measured = self._processes.totals(cheap) if self._processes else {}
         for name in measured:
             self.labels.pop(name, None)
-        return self._totals(cheap) | measured
+        return (self._latest.totals if cheap else self._totals()) | measured

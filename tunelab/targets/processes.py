@@ -2,6 +2,7 @@
 
 import sys
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 
 import psutil
@@ -12,29 +13,33 @@ class ProcessTree:
         self._parent = psutil.Process(pid)
         self._children: list[psutil.Process] = []
 
-    def find_children(self) -> None:
-        """Slow, since it looks at every process of the machine."""
-        with suppress(psutil.NoSuchProcess):
-            self._children = self._parent.children()
+    def follow(self, pids: Iterable[int]) -> None:
+        """Add those that are the server's children to what a cheap reading covers."""
+        for pid in pids if self._children else ():
+            with suppress(psutil.Error):
+                child = psutil.Process(pid)
+                if child not in self._children and child.ppid() == self._parent.pid:
+                    self._children.append(child)
 
     def totals(self, cheap: bool) -> dict[str, float]:
-        """By counter. A cheap reading covers only the children that were last found."""
+        """By counter. A cheap reading is of IO alone, and looks for no new children."""
         if cheap:
-            return self._read()
+            return self._read(with_cpu=False)
         # A child's totals pass to its parent as it ends. If one does so meanwhile, read again.
         for _ in range(5):
-            self.find_children()
-            totals = self._read()
+            with suppress(psutil.NoSuchProcess):
+                self._children = self._parent.children()  # it looks at every process of the machine
+            totals = self._read(with_cpu=True)
             if all(child.is_running() for child in self._children):
                 break
         return totals
 
-    def _read(self) -> dict[str, float]:
+    def _read(self, with_cpu: bool) -> dict[str, float]:
         totals: defaultdict[str, float] = defaultdict(float)
         for process in (self._parent, *self._children):
             with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
                 # Only Linux keeps the totals of children that have ended, IO included.
-                if sys.platform == "linux" or not self._children:
+                if with_cpu and (sys.platform == "linux" or not self._children):
                     seconds = sum(process.cpu_times()[:4])
                     totals["server_cpu_seconds"] += seconds
                 if sys.platform == "linux":

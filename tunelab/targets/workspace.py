@@ -5,7 +5,8 @@ import shutil
 import signal
 import sys
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -47,6 +48,16 @@ def leftover_workspaces(folder: Path | None = None) -> list[Leftover]:
     return found
 
 
+def waited_for(has_happened: Callable[[], bool], seconds: float) -> bool:
+    """Wait until it has, or else give False after so many seconds."""
+    deadline = time.monotonic() + seconds
+    while not has_happened():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.003)
+    return True
+
+
 def _remove(path: Path) -> None:
     # A server's data is in a folder within. Listing processes costs more than a small load.
     if any(map(Path.is_dir, path.iterdir())):
@@ -64,6 +75,12 @@ def _stop_servers(path: Path) -> None:
     """Database servers work in their data folder, which tells a private one from any other."""
     import psutil
 
+    def is_running(process: psutil.Process) -> bool:
+        # In a container, an ended process may never be collected.
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        return False
+
     servers = []
     for process in psutil.process_iter(["name"]):
         with suppress(psutil.Error):
@@ -75,4 +92,4 @@ def _stop_servers(path: Path) -> None:
         for server in servers:
             with suppress(psutil.NoSuchProcess):
                 server.send_signal(sign)
-        servers = psutil.wait_procs(servers, timeout=2)[1]
+        waited_for(lambda: not any(map(is_running, servers)), seconds=2)

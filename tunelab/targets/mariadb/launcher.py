@@ -1,9 +1,7 @@
 """Starting a private MariaDB server."""
 
 import hashlib
-import subprocess
 import sys
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +9,7 @@ from pathlib import Path
 from sqlalchemy import URL
 
 from tunelab.knobs import Knobs
-from tunelab.targets.instance import LOGIN, START_SECONDS, Instance, Launcher, version_of
+from tunelab.targets.instance import LOGIN, Instance, Launcher, version_of
 from tunelab.units import MB, parse_size
 
 
@@ -91,10 +89,10 @@ class MariaDBLauncher(Launcher):
             query = {"unix_socket": str(socket_file)}
             url = URL.create("mariadb", LOGIN, self._password, "localhost", query=query)
         options = [f"--{name}={value}" for name, value in settings.items()]
-        program = self._program("mariadbd")
+        program, log = self._program("mariadbd"), home.parent / "server.log"
         with self._spawn(home, program, "--no-defaults", "--console", *options) as server:
             try:
-                self._wait_until_ready(server, home)
+                self._wait_until(lambda: b"ready for connections" in log.read_bytes(), server, home)
                 yield Instance(url, server.pid, data)
             finally:
                 # Nothing in it is wanted any more, so there is nothing to shut down cleanly.
@@ -109,10 +107,3 @@ class MariaDBLauncher(Launcher):
             f"GRANT ALL ON *.* TO {LOGIN} IDENTIFIED BY PASSWORD '*{digest.upper()}' "
             "WITH GRANT OPTION;\n"
         )
-
-    def _wait_until_ready(self, server: "subprocess.Popen[bytes]", home: Path) -> None:
-        deadline = time.monotonic() + START_SECONDS
-        while b"ready for connections" not in (home.parent / "server.log").read_bytes():
-            if server.poll() is not None or time.monotonic() > deadline:
-                raise self._failure(home)
-            time.sleep(0.01)

@@ -167,31 +167,19 @@ class MariaDBScratch(MeteredScratch):
                 except PermissionDenied:
                     self._flushed = False
 
-    def _totals(self, cheap: bool) -> Totals:
-        status = _status(self.monitor)
-        redo, binlog = status["innodb_lsn_current"], status["binlog_bytes_written"]
-        return {
-            "log_bytes": redo + binlog,
-            "redo_bytes": redo,
-            "binlog_bytes": binlog,
-            "read_bytes": status["innodb_data_read"],
-            "write_bytes": status["innodb_data_written"] + status["innodb_os_log_written"] + binlog,
-            "read_operations": status["innodb_data_reads"],
-            "write_operations": status["innodb_data_writes"],
-            "syncs": status["innodb_data_fsyncs"],
-            "row_lock_seconds": status["innodb_row_lock_time"] / 1000,
-            "log_buffer_waits": status["innodb_log_waits"],
-        }
+    def _totals(self) -> Totals:
+        return _totals_in(_status(self.monitor))
 
     def _gauges(self) -> Gauges:
         status = _status(self.monitor)
         position, in_use = status["innodb_lsn_current"], status["innodb_checkpoint_age"]
         if not self.instance:
-            return Gauges(position, in_use)
+            return Gauges(_totals_in(status), position, in_use)
         data = self.instance.data
         logs = _size_of(data, "ib_logfile0") + _size_of(data, "binlog.0*")
         own_files = f"{self.database.url.database}/*.ibd"
         return Gauges(
+            _totals_in(status),
             position,
             in_use,
             logs,
@@ -240,6 +228,22 @@ def has_process_right(session: Session) -> bool:
 
 def _status(session: Session) -> dict[str, int]:
     return {name.lower(): int(value) for name, value in session.execute(STATUS)}
+
+
+def _totals_in(status: dict[str, int]) -> Totals:
+    redo, binlog = status["innodb_lsn_current"], status["binlog_bytes_written"]
+    return {
+        "log_bytes": redo + binlog,
+        "redo_bytes": redo,
+        "binlog_bytes": binlog,
+        "read_bytes": status["innodb_data_read"],
+        "write_bytes": status["innodb_data_written"] + status["innodb_os_log_written"] + binlog,
+        "read_operations": status["innodb_data_reads"],
+        "write_operations": status["innodb_data_writes"],
+        "syncs": status["innodb_data_fsyncs"],
+        "row_lock_seconds": status["innodb_row_lock_time"] / 1000,
+        "log_buffer_waits": status["innodb_log_waits"],
+    }
 
 
 def _size_of(folder: Path, pattern: str) -> int:

@@ -13,10 +13,12 @@ from sqlalchemy import URL
 from tunelab.errors import DatabaseError
 from tunelab.knobs import MAX_WRITERS, Knobs
 from tunelab.targets.instance import LOGIN, START_SECONDS, Instance, Launcher, version_of
+from tunelab.targets.workspace import waited_for
 from tunelab.units import MB, parse_size
 
 # The socket's name ends in a port number, though nothing listens on that port.
 _SOCKET_NUMBER = 5432
+_STOP_SECONDS = 10
 
 
 def server_settings(knobs: Knobs) -> dict[str, str]:
@@ -101,14 +103,26 @@ class PostgresLauncher(Launcher):
         )
         # On Windows only pg_ctl can start a server for an administrator.
         control = (self._beside_server("pg_ctl"), f"--pgdata={data}", "--silent")
-        try:
-            self._run(home, *control, f"--timeout={START_SECONDS}", "start")
-            pid = int((data / "postmaster.pid").read_bytes().split()[0])
-            yield Instance(url, pid, data)
-        finally:
-            # Stopping frees the shared memory. A server that will not stop ends with its folder.
-            with suppress(DatabaseError):
-                self._run(home, *control, "--mode=immediate", "--timeout=10", "stop")
+        # pg_ctl looks at this file only ten times a second, so it is not waited for.
+        pid_file = data / "postmaster.pid"
+        with self._spawn(home, *control, f"--timeout={START_SECONDS}", "start") as starter:
+            try:
+                self._wait_until(lambda: _says_ready(pid_file), starter, home)
+                yield Instance(url, int(pid_file.read_bytes().split()[0]), data)
+            finally:
+                # Stopping frees the shared memory. One that will not stop ends with its folder.
+                with suppress(DatabaseError):
+                    self._run(home, *control, "--mode=immediate", "--no-wait", "stop")
+                    waited_for(lambda: not pid_file.exists(), _STOP_SECONDS)
+                starter.kill()
+
+
+def _says_ready(pid_file: Path) -> bool:
+    """The server keeps its state in the file's last line."""
+    try:
+        return pid_file.read_bytes().split()[-1:] == [b"ready"]
+    except (FileNotFoundError, PermissionError):  # the latter on Windows, while it is written
+        return False
 
 
 def _scram_verifier(password: str) -> str:

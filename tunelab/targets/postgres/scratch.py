@@ -1,7 +1,7 @@
 """One trial's PostgreSQL database: its table, its counters, and its settings read back."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -81,7 +81,7 @@ class PostgresScratch(MeteredScratch):
         super().__init__(instance)
         self.monitor, self.database = monitor, monitor.database
         self._knobs, self._may_checkpoint = knobs, may_checkpoint
-        self._denied: set[str] = set()
+        self._sizes = [q for q in (LOG_IN_USE, LOG_FILES, DATA_FILES) if self._may_run(q)]
         self._block_size, self._times_io, sees_all = monitor.execute(
             "SELECT current_setting('block_size')::int, current_setting('track_io_timing')::bool, "
             "pg_has_role('pg_read_all_stats', 'USAGE')"
@@ -147,10 +147,8 @@ class PostgresScratch(MeteredScratch):
             with self.database.connect() as session:
                 session.execute("CHECKPOINT")
 
-    def _totals(self, cheap: bool) -> Totals:
+    def _totals(self) -> Totals:
         totals = {"log_bytes": float(self._row(LOG_POSITION)[0])}
-        if cheap:
-            return totals
         blocks, read_seconds, write_seconds = map(float, self._row(DATABASE_IO))
         pages = float(self._row(self._for_version(_PAGES_WRITTEN) or "")[0])
         totals |= {"read_bytes": blocks * self._block_size, "read_operations": blocks}
@@ -164,8 +162,11 @@ class PostgresScratch(MeteredScratch):
         return totals
 
     def _gauges(self) -> Gauges:
-        sizes = [self._size(query) for query in (LOG_IN_USE, LOG_FILES, DATA_FILES)]
-        return Gauges(int(self._row(LOG_POSITION)[0]), *sizes)
+        queries = [LOG_POSITION, *self._sizes]
+        row = self._row("SELECT " + ", ".join(f"({query})" for query in queries))
+        found = dict(zip(queries, map(int, row), strict=True))
+        position, sizes = found[LOG_POSITION], map(found.get, (LOG_IN_USE, LOG_FILES, DATA_FILES))
+        return Gauges({"log_bytes": position}, position, *sizes)
 
     def _activity(self) -> Iterator[Activity]:
         for pid, here, state, kind, event in self.monitor.execute(ACTIVITY):
@@ -173,7 +174,7 @@ class PostgresScratch(MeteredScratch):
             yield Activity(pid, here, state != "active", wait, _wait_class(kind, event or ""))
 
     def _growth_steps(self) -> dict[File, int]:
-        return {} if self._size(LOG_FILES) is None else {"log": self._row(_SETTINGS)[2]}
+        return {"log": self._row(_SETTINGS)[2]} if LOG_FILES in self._sizes else {}
 
     def _add_own_counters(self, counters: Counters, table: Table) -> None:
         sizes = self.monitor.execute(TABLE_BYTES.format("%s"), (qualified(table),) * 2)
@@ -183,12 +184,12 @@ class PostgresScratch(MeteredScratch):
     def _row(self, query: str) -> tuple[Any, ...]:
         return self.monitor.execute(query)[0]
 
-    def _size(self, query: str) -> int | None:
-        if query not in self._denied:
-            with suppress(PermissionDenied):
-                return int(self._row(query)[0])
-            self._denied.add(query)
-        return None
+    def _may_run(self, query: str) -> bool:
+        try:
+            self._row(query)
+        except PermissionDenied:
+            return False
+        return True
 
     def _for_version(self, queries: dict[int, str]) -> str | None:
         return next((sql for since, sql in queries.items() if self.monitor.version >= since), None)

@@ -1,5 +1,6 @@
 """One trial's database file, and what loading it cost."""
 
+import hashlib
 import os
 from contextlib import closing
 from pathlib import Path
@@ -19,9 +20,12 @@ from tunelab.targets.sqlite.definitions import define_table
 from tunelab.targets.sqlite.meter import Meter, file_size
 from tunelab.targets.sqlite.session import SqliteDatabase
 from tunelab.targets.sqlite.settings import CHECKPOINT, journal_mode_sql
-from tunelab.units import parse_size, spell_size
+from tunelab.units import MB, parse_size, spell_size
 
 _IN_PROCESS = "SQLite runs inside the client's process, and keeps no such count."
+# Bytes of the file's header that tell how it was written: the journal mode and the change counters.
+_HISTORY_IN_HEADER = (slice(18, 20), slice(24, 28), slice(92, 96))
+_HEADER_BYTES = 100
 _NOT_COUNTED = ("syncs", "read_stall_seconds", "write_stall_seconds", "server_cpu_seconds", "waits")
 
 
@@ -119,6 +123,22 @@ class SqliteScratch(Scratch):
                 found = spell_size(self._meter.page_size if size % chunk else chunk)
                 applied["data_filegrowth"] = Applied.read_back(knobs.data_filegrowth, found)
         return applied
+
+    def digest(self) -> bytes | None:
+        with self.database.connect() as session:
+            [(size,)] = session.execute(
+                "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            )
+        if file_size(self._meter.log):  # the file alone is not the whole database
+            return None
+        with self._path.open("rb") as file:
+            header = bytearray(file.read(_HEADER_BYTES))
+            for part in reversed(_HISTORY_IN_HEADER):
+                del header[part]
+            digest = hashlib.sha256(header)
+            while block := file.read(min(MB, size - file.tell())):
+                digest.update(block)
+        return digest.digest()
 
     def _apply_database_knobs(self) -> None:
         with self.database.connect() as session:
