@@ -3,13 +3,17 @@
 import sqlite3
 from collections import Counter
 from contextlib import closing
+from random import Random
+from unittest.mock import patch
 
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.flows import kept, run_flow
+from tests.support.flows import SHOP, kept, run_flow
+from tests.support.servers import run_sql
+from tunelab.engine.flow.transforms import join, spilling
 from tunelab.engine.package import (
     Aggregate,
     Derive,
@@ -84,10 +88,11 @@ def test_sort_is_stable_and_puts_nulls_lowest(a, b, buffer_rows):
 
 @few
 @inputs
-def test_unique_sort_keeps_the_first_row_of_each_key(a, b, buffer_rows):
-    result = flow(a, b, buffer_rows, Sort("t", unique=True), Keep("out"))
-    firsts = "SELECT min(rowid) FROM a GROUP BY t"
-    assert kept(result) == sql(a, b, f"SELECT * FROM a WHERE rowid IN ({firsts}) ORDER BY t")
+@pytest.mark.parametrize("by", ["t", "k, t"])
+def test_unique_sort_keeps_the_first_row_of_each_key(by, a, b, buffer_rows):
+    result = flow(a, b, buffer_rows, Sort(by, unique=True), Keep("out"))
+    firsts = f"SELECT min(rowid) FROM a GROUP BY {by}"
+    assert kept(result) == sql(a, b, f"SELECT * FROM a WHERE rowid IN ({firsts}) ORDER BY {by}")
 
 
 @pytest.mark.parametrize("groups", [[], ["t"]])
@@ -125,11 +130,54 @@ def test_merge(a, b, buffer_rows):
 @inputs
 def test_joins(component, kind, nulls_match, a, b, buffer_rows):
     a, b = (sql(a, b, f"SELECT * FROM {name} ORDER BY k") for name in "ab")
-    join = component("a, b", on="k", type=kind, add={"w": "v"}, nulls_match=nulls_match)
-    result = flow(a, b, buffer_rows, join, Keep("out"))
+    joining = component("a, b", on="k", type=kind, add={"w": "v"}, nulls_match=nulls_match)
+    result = flow(a, b, buffer_rows, joining, Keep("out"))
     condition = "a.k IS b.k" if nulls_match else "a.k = b.k"
     query = f"SELECT coalesce(a.k, b.k), a.t, a.v, b.v FROM a {kind} JOIN b ON {condition}"
     assert Counter(kept(result)) == Counter(sql(a, b, query))
+
+
+@pytest.mark.parametrize("component", [Join, MergeJoin])
+@pytest.mark.parametrize(("kind", "on"), [("inner", "k, t"), ("left", "k")])
+@few
+@inputs
+def test_a_join_is_the_same_whether_its_rows_fit_in_memory(component, kind, on, a, b, buffer_rows):
+    a, b = (sql(a, b + a[::2], f"SELECT * FROM {name} ORDER BY k, t") for name in "ab")
+    steps = component("a, b", on=on, type=kind, add={"w": "v"}), Keep("out")
+    with patch.object(join, "BUFFER_BYTES", 40):
+        held = flow(a, b, buffer_rows, *steps)
+    with patch.object(spilling, "_PILE_BYTES", 0), patch.object(join, "_HELD_SHARE", 0):
+        spilled = flow(a, b, buffer_rows, *steps)
+    query = f"SELECT a.*, b.v FROM a {kind} JOIN b USING ({on}) ORDER BY a.rowid, b.rowid"
+    assert kept(held) == kept(spilled) == sql(a, b, query)
+    assert held.balance == spilled.balance
+
+
+@pytest.mark.parametrize("lowest", [-(2**63), -2, 2**63 - 6])
+@few
+@inputs
+def test_lookup_of_integers_that_lie_close_together(lowest, a, b, buffer_rows):
+    a, b = ([(k if k is None else lowest + k + 2, t, v) for k, t, v in rows] for rows in (a, b))
+    a += [(k, "", 0) for k in (-(2**63), 0, 2**63 - 1)]
+    result = flow(
+        a, b, buffer_rows, Lookup("b", on="k", add={"w": "v"}, no_match="keep"), Keep("out")
+    )
+    assert kept(result) == sql(a, b, "SELECT *, (SELECT min(v) FROM b WHERE b.k = a.k) FROM a")
+
+
+@pytest.mark.parametrize(("cache", "cache_rows"), [("partial", 1000), ("partial", 40), ("none", 1)])
+def test_a_lookup_that_asks_as_it_goes_agrees_with_a_full_cache(cache, cache_rows):
+    choose = Random(1).choice
+    a = [(choose([None, *range(90)]), choose("xy"), n) for n in range(600)]
+    values = ", ".join(f"({choose(range(90))}, '{choose('xy')}', {n})" for n in range(150))
+    run_sql(SHOP, "CREATE TABLE r (k integer, t text, v integer)", f"INSERT INTO r VALUES {values}")
+
+    def looked_up(**settings):
+        lookup = Lookup("r", on="k, t", add={"w": "v"}, no_match="drop", **settings)
+        return kept(flow(a, [], 7, lookup, Keep("out")))
+
+    assert 200 < len(full := looked_up()) < 600
+    assert looked_up(cache=cache, cache_rows=cache_rows) == full
 
 
 @few

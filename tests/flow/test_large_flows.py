@@ -13,7 +13,7 @@ import pytest
 from tests.support.flows import SHOP, kept, run_flow
 from tests.support.servers import run_sql
 from tunelab.engine.flow import channel
-from tunelab.engine.flow.transforms import spilling
+from tunelab.engine.flow.transforms import join, spilling
 from tunelab.engine.package import (
     Aggregate,
     Count,
@@ -41,6 +41,7 @@ pytestmark = pytest.mark.timeout(120)
 def tiny_queues(monkeypatch):
     monkeypatch.setattr(channel, "QUEUE_BATCHES", 1)
     monkeypatch.setattr(spilling, "_PILE_BYTES", 1000)
+    monkeypatch.setattr(join, "_HELD_SHARE", 0)
 
 
 def numbers(count, **settings):

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-import duckdb
+from typing import TYPE_CHECKING, Any
 
 from tunelab.engine.spool import spool_folder
 from tunelab.units import MB
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 # Enough to sort at full speed, and small enough to keep a whole load under 500 MB.
 DEFAULT_MEMORY_LIMIT = 200 * MB
@@ -14,8 +16,19 @@ DEFAULT_MEMORY_LIMIT = 200 * MB
 _MEMORY_A_THREAD = 100 * MB
 
 
+def __getattr__(name: str) -> Any:
+    """DuckDB's exceptions, such as `duck.Error`. Only work that needs DuckDB pays to import it."""
+    if name not in ("Error", "BinderException", "ConnectionException"):
+        raise AttributeError(name)
+    import duckdb
+
+    return getattr(duckdb, name)
+
+
 @contextmanager
-def connect(memory_limit: int = DEFAULT_MEMORY_LIMIT) -> Iterator[duckdb.DuckDBPyConnection]:
+def connect(memory_limit: int = DEFAULT_MEMORY_LIMIT) -> Iterator["DuckDBPyConnection"]:
+    import duckdb
+
     with spool_folder() as folder:
         settings: dict[str, str | bool | int | float | list[str]] = {
             "memory_limit": f"{memory_limit}B",

@@ -7,7 +7,7 @@ queue overflows to disk instead.
 
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Condition
@@ -41,7 +41,7 @@ class _Queue:
 class Inbox:
     """One component's inputs. Without `may_overflow` a producer always waits."""
 
-    def __init__(self, inputs: int, folder: Path, may_overflow: bool) -> None:
+    def __init__(self, inputs: int, folder: Callable[[], Path], may_overflow: bool) -> None:
         self._queues = [_Queue() for _ in range(inputs)]
         self._folder, self._may_overflow = folder, may_overflow
         self._changed = Condition()
@@ -59,7 +59,7 @@ class Inbox:
             if self._cancelled:
                 raise Cancelled
             if queue.is_full or queue.overflow:
-                queue.overflow = queue.overflow or Spool(self._folder)
+                queue.overflow = queue.overflow or Spool(self._folder())
                 queue.overflow.add(batch)
             else:
                 queue.batches.append((batch, size))

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, suppress
-from functools import partial
+from functools import cache, partial
 from threading import Event, Lock
 from typing import Any
 
@@ -50,6 +50,7 @@ class Execution:
         self._inboxes: dict[AnyOperator, Inbox] = {}
         self._failures: list[BaseException] = []
         self._lock = Lock()
+        self._can_reject = any(operator.policy.can_reject for operator in graph.operators)
 
     def run(self, recorder: Recorder | None = None) -> FlowResult:
         self._recorder = recorder or Recorder()
@@ -57,7 +58,7 @@ class Execution:
         transactions = Transactions(self._everything, self)
         keep_raw = any(o.policy.can_reject for o in self.operators if o.inputs)
         with ExitStack() as stack:
-            folder = stack.enter_context(spool_folder())
+            folder = cache(lambda: stack.enter_context(spool_folder()))  # few flows need one
             # Only then can a thread that waits to hand rows on hold up the one that it waits for.
             tangled = transactions.holds_any or any(len(o.edges) > 1 for o in self.operators)
             for operator in self._everything:
@@ -72,7 +73,9 @@ class Execution:
                 opened = time.perf_counter()
                 operator.open(stack)
                 operator.result.seconds += time.perf_counter() - opened
-            self._recorder.start(transactions.last_writers(), self._redirects.file)
+            self._recorder.start(
+                transactions.last_writers(), self._redirects.file if self._can_reject else None
+            )
             with suppress(Cancelled):
                 self.run_together([*self._jobs(), *transactions.jobs()])
             self._raise_first_failure()

@@ -10,9 +10,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import combinations, compress, islice
 from threading import Lock, local
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,6 +22,9 @@ from tunelab.engine import duck
 from tunelab.engine.convert import column_for
 from tunelab.engine.flow.names import Columns, find_column, maybe_column, names_of
 from tunelab.engine.flow.placeholders import unknown_parameter
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 # Words that SQL parses as columns, and that are functions where no column has the name.
 _CONSTANTS = ("current_date", "current_time", "current_timestamp", "localtime", "localtimestamp")
@@ -77,11 +79,11 @@ class Evaluator:
         return other
 
     @property
-    def cursor(self) -> duckdb.DuckDBPyConnection:
+    def cursor(self) -> "DuckDBPyConnection":
         if not hasattr(self._threads, "cursor"):
             with self._lock:
                 self._threads.cursor = self._connection().cursor()
-        cursor: duckdb.DuckDBPyConnection = self._threads.cursor
+        cursor: DuckDBPyConnection = self._threads.cursor
         return cursor
 
     def parse(self, text: str) -> Formula:
@@ -191,7 +193,7 @@ class Evaluator:
         try:
             arrays = self.select([f.sql for f in computed], computed, for_sql(rows, inputs))
             results = iter([Evaluated(array) for array in arrays])
-        except duckdb.Error:
+        except duck.Error:
             results = (self._sift(f, for_sql(rows, f.inputs(columns))) for f in computed)
         return [
             Evaluated(rows[find_column(f.names[0], columns).name]) if f.is_column else next(results)
@@ -203,7 +205,8 @@ class Evaluator:
     ) -> list[pa.Array]:
         if not items:
             return []
-        self.cursor.register("incoming", rows)
+        # As a bare stream, for which DuckDB does not import Arrow's scanner.
+        self.cursor.register("incoming", rows.__arrow_c_stream__())
         named = ", ".join(f'{item} AS ":{number}"' for number, item in enumerate(items))
         result = self.cursor.sql(f"SELECT {named} FROM incoming", params=parameters_of(formulas))
         return [_whole(column) for column in result.to_arrow_table().columns]
@@ -214,7 +217,7 @@ class Evaluator:
             items = [f"TRY{formula.sql}", f"TRY(hash{formula.sql}) IS NULL"]
             values, failed = self.select(items, [formula], rows)
             guilty = np.flatnonzero(failed)
-        except duckdb.Error:  # TRY takes no function such as error() or random()
+        except duck.Error:  # TRY takes no function such as error() or random()
             parts, found = self._halve(formula, rows, 0)
             guilty = np.array(found, np.int64)
             places = np.setdiff1d(np.arange(rows.num_rows), guilty)
@@ -231,7 +234,7 @@ class Evaluator:
     ) -> tuple[list[pa.Array], list[int]]:
         try:
             return self.select([formula.sql], [formula], rows), []
-        except duckdb.Error:
+        except duck.Error:
             if rows.num_rows == 1:
                 return [], [start]
         half = rows.num_rows // 2
@@ -244,7 +247,7 @@ class Evaluator:
         if key not in self._reasons and len(self._reasons) < _MOST_REASONS:
             try:
                 self.select([formula.sql], [formula], row)
-            except duckdb.Error as error:
+            except duck.Error as error:
                 self._reasons[key] = f"{formula.text} fails: {plain_message(error)}"
         return self._reasons.get(key, f"{formula.text} fails for these values.")
 
@@ -268,7 +271,7 @@ class Evaluated:
 @contextmanager
 def strict_connection(
     memory_limit: int, threads: int | None = None
-) -> Iterator[duckdb.DuckDBPyConnection]:
+) -> Iterator["DuckDBPyConnection"]:
     with duck.connect(memory_limit) as connection:
         # Otherwise 1/0 is infinity, and would be loaded.
         connection.execute("SET GLOBAL ieee_floating_point_ops = false")
@@ -286,7 +289,7 @@ def _first_that_binds(
     """With as few of the untyped inputs as possible taken for timestamps."""
     choices = (some for size in range(len(untyped) + 1) for some in combinations(untyped, size))
     for moments in islice(choices, _MOST_GUESSES if untyped else 0):
-        with suppress(duckdb.BinderException):
+        with suppress(duck.BinderException):
             return bind(moments)
     return bind(())
 
@@ -330,7 +333,7 @@ def plain_message(error: Exception) -> str:
 def explained(text: str) -> Iterator[None]:
     try:
         yield
-    except duckdb.Error as error:
+    except duck.Error as error:
         message = plain_message(error)
         if "WHERE clause cannot contain" in message:
             message = "it combines rows, which only an 'aggregate' can do."

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
 
 from tunelab.columns import Column
 from tunelab.engine.mapping import find_name
@@ -34,6 +35,7 @@ def at(*place: str | int) -> Iterator[None]:
         raise MistakeAt(str(error).removeprefix("--"), *place) from None
 
 
+@lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
     """The same for every spelling that `find_name` could take for this name."""
     return re.sub(r"[\s_-]+", "", name).casefold()
@@ -58,8 +60,9 @@ def names_of(columns: Iterable[Column]) -> list[str]:
 
 
 def maybe_column(name: str, columns: Columns) -> Column | None:
-    found = find_name(name, names_of(columns))
-    return next((column for column in columns if column.name == found), None)
+    names = names_of(columns)
+    found = find_name(name, names)
+    return None if found is None else columns[names.index(found)]
 
 
 def find_column(name: str, columns: Columns) -> Column:

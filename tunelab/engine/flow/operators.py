@@ -173,6 +173,16 @@ class Stage(Operator[Spec]):
         raise NotImplementedError
 
 
+@dataclass(frozen=True)
+class Work:
+    """What a writer is given when its turn comes."""
+
+    rows: Iterator[Batch]
+    emit: Emit
+    shared: SharedSession | None
+    done: Done  # to call when every row is written: without `shared`, before the last commit
+
+
 class DatabaseWriter(Operator[Spec]):
     """Changes a database. The writers of one database take turns; see `transactions`."""
 
@@ -210,12 +220,5 @@ class DatabaseWriter(Operator[Spec]):
     def share_session(self) -> None:
         """Told before `open` that it will be given a session, inside a transaction."""
 
-    def write(
-        self,
-        rows: Iterator[Batch],
-        emit: Emit,
-        shared: SharedSession | None,
-        done: Done,
-    ) -> None:
-        """Call `done` when every row is written: without `shared`, before the last commit."""
+    def write(self, work: Work) -> None:
         raise NotImplementedError

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tunelab.columns import Column, Kind
 from tunelab.engine.batch import REJECT_SCHEMA, Batch
 from tunelab.engine.convert import row_text
+from tunelab.engine.convert.arrays import to_arrow
 from tunelab.engine.convert.rows import fit_batch
 from tunelab.engine.convert.spelling import Spelling
 from tunelab.engine.flow.expressions import Evaluated, spread
@@ -131,7 +132,10 @@ class RowErrors:
         """Those of the rows that were not redirected."""
         batch = Batch(rows, self._batch.origin)
         mask = self.sound if where is None else self.sound & where
-        return batch if mask.all() else Batch(rows.filter(mask), batch.origin.filter(mask))
+        if mask.all():
+            return batch
+        chosen = to_arrow(mask)
+        return Batch(rows.filter(chosen), batch.origin.filter(chosen))
 
     def redirected(self) -> Batch:
         """The redirected rows as they came in, with the error columns."""

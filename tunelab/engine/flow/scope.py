@@ -26,6 +26,7 @@ class Connection:
     scratch: bool = False  # the lab's own, in which nothing needs to be put back
     joined: bool = False  # every session is one and the same, in a container's transaction
     observe: Callable[[Session], None] = lambda session: None  # a writer, after its last commit
+    lender: Callable[[object], Database] | None = None
 
     @property
     def has_one_writer(self) -> bool:
@@ -36,10 +37,17 @@ class Connection:
     def exists(self) -> bool:
         return self.file is None or self.file.exists()
 
+    def reusing(self, load: object = None) -> Database:
+        """The database with sessions that earlier flows left, for work with the default knobs.
+
+        `load` is equal for loads of the same columns of the same table.
+        """
+        return self.lender(load) if self.lender else self.database
+
     def describe(self, table: str) -> Table | None:
         if not self.exists:
             return None
-        with self.database.connect() as session:
+        with self.reusing().connect() as session:
             return session.describe(table)
 
 

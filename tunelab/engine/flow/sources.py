@@ -31,7 +31,6 @@ from tunelab.engine.flow.settings import Origin
 from tunelab.engine.mapping import find_name
 from tunelab.engine.sources import open_file
 from tunelab.engine.sources.base import Request, Source
-from tunelab.engine.sources.http import HttpSource
 from tunelab.engine.sources.memory import MemorySource
 from tunelab.engine.sources.sql import ProcedureSource, SqlSource, TableSource
 from tunelab.engine.sources.text import TextSource
@@ -202,6 +201,8 @@ class FileReader(SourceOperator[Read]):
 
 class HttpReader(SourceOperator[Http]):
     def open_source(self) -> Opened:
+        from tunelab.engine.sources.http import HttpSource
+
         spec, values = self.spec, self.scope.secrets
         url = fill_url(spec.http, values)
         source = HttpSource(

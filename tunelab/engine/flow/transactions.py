@@ -16,7 +16,7 @@ from typing import Any, Protocol
 
 from tunelab.engine.batch import Batch
 from tunelab.engine.flow.destinations.error_table import ErrorTableWriter
-from tunelab.engine.flow.operators import DatabaseWriter, Done, Operator
+from tunelab.engine.flow.operators import DatabaseWriter, Done, Operator, Work
 from tunelab.engine.table_load import SharedSession
 from tunelab.targets.session import Session
 
@@ -126,7 +126,8 @@ class Transactions:
             writer.result.spend(idle - time.perf_counter())
 
         start = time.perf_counter()
-        writer.write(self._flow.rows_for(writer), partial(self._flow.emit, writer), shared, done)
+        emit = partial(self._flow.emit, writer)
+        writer.write(Work(self._flow.rows_for(writer), emit, shared, done))
         writer.result.spend(time.perf_counter() - start - self._flow.waited(writer))
 
     def _await_turn_to_commit(self, group: _Group, session: Session) -> None:

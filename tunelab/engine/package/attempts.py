@@ -111,6 +111,8 @@ def perform(context: Context, result: TaskResult) -> None:
             journal.attempt(context, Attempt(repeatable, used, lambda: action.left_work)),
             context.joining(used) as context,
         ):
+            if action.needs_alone:
+                context.run.connections.spares.close(only_files=action.needs_alone == "files")
             action.attempt(context)
     except BaseException as failure:
         if action.left_work and not repeatable:

@@ -3,20 +3,24 @@
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from threading import Lock
+from typing import cast
+from urllib.parse import quote
 from weakref import WeakSet
 
 from tunelab.columns import Table
 from tunelab.engine.flow.placeholders import fill_url
 from tunelab.engine.flow.scope import Connection, NotYet
+from tunelab.engine.package.spare_sessions import SpareSessions
 from tunelab.engine.package.stopping import Stop
 from tunelab.errors import UsageError
 from tunelab.knobs import Knobs
 from tunelab.targets import open_target
 from tunelab.targets.base import Database, Encoder
 from tunelab.targets.session import Session
-from tunelab.urls import parse_url
+from tunelab.urls import backend_of, parse_url
 
 
 class Connections:
@@ -24,6 +28,7 @@ class Connections:
 
     def __init__(self, stack: ExitStack, dry_run: bool) -> None:
         self._stack, self._dry_run, self._lock = stack, dry_run, Lock()
+        self.spares = SpareSessions()
         self._opened: dict[tuple[str, Path], Connection] = {}
 
     def open(
@@ -43,14 +48,21 @@ class Connections:
                     raise UsageError(f"the connection '{name}': {error}") from None
         return self._opened[url, folder]
 
-    def _connection(self, written: str, folder: Path) -> Connection:
-        url, file = parse_url(written), None
-        if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
-            file = (folder / Path(str(url.database)).expanduser()).resolve()
-            url = url.set(database=str(file))
-        target = self._stack.enter_context(open_target(url.render_as_string(hide_password=False)))
-        identity = f"{target.name} {url.host} {url.port} {url.database} {url.query.get('host')}"
-        return Connection(target, target.database(), identity, file)
+    def _connection(self, url: str, folder: Path) -> Connection:
+        file = None
+        if backend_of(url) == "sqlite":  # without the parser, which is slow to import
+            from tunelab.targets.sqlite.target import sqlite_file
+
+            if file := sqlite_file(url, folder):
+                file = file.resolve()
+                url = f"sqlite:///{quote(str(file))}"
+            place = str(file)
+        else:
+            parts = parse_url(url)
+            place = f"{parts.host} {parts.port} {parts.database} {parts.query.get('host')}"
+        target = self._stack.enter_context(open_target(url))
+        self._stack.callback(self.spares.close)
+        return Connection(target, target.database(), f"{target.name} {place}", file)
 
 
 class OpenSessions:
@@ -67,8 +79,27 @@ class OpenSessions:
         with stop.cancelling(sessions._cancel):
             yield sessions
 
-    def watching(self, connection: Connection) -> Connection:
-        return replace(connection, database=_Watched(connection.database, self))
+    def watching(self, connection: Connection, spares: SpareSessions) -> Connection:
+        watched = replace(connection, database=_Watched(connection.database, self))
+        # The lab takes a session's counters as those of one load.
+        if connection.joined or connection.scratch:
+            return watched
+        return replace(watched, lender=lambda load: _Lender(self, connection, spares, load))
+
+    @contextmanager
+    def borrowed(
+        self, connection: Connection, spares: SpareSessions, load: object
+    ) -> Iterator[Session]:
+        spare = spares.take(connection, load)
+        session = spare.session if spare else connection.database.connect()
+        self.add(session)
+        with ExitStack() as unless_kept:
+            yield unless_kept.enter_context(session)
+            with self._lock:
+                self._sessions.discard(session)
+            if self._stop.reason is None:
+                unless_kept.pop_all()
+                spares.put(session, connection, load or (spare and spare.load))
 
     def add(self, session: Session) -> None:
         # One that is opened after the stop is there to put things back, and must be left to.
@@ -94,3 +125,16 @@ class _Watched(Database):
 
     def encoder(self, table: Table, knobs: Knobs) -> Encoder:
         return self._database.encoder(table, knobs)
+
+
+class _Lender(_Watched):
+    """Its sessions must be used in a `with`, whose end gives them back."""
+
+    def __init__(
+        self, sessions: OpenSessions, connection: Connection, spares: SpareSessions, load: object
+    ) -> None:
+        super().__init__(connection.database, sessions)
+        self._borrow = partial(sessions.borrowed, connection, spares, load)
+
+    def connect(self, knobs: Knobs | None = None) -> Session:
+        return cast(Session, self._borrow())

@@ -168,7 +168,7 @@ class Context:
         def connection(name: str) -> Connection:
             opened = self.connections[name](self.variables)
             opened = self.joined.get(opened.identity, opened)
-            return sessions.watching(opened) if sessions else opened
+            return sessions.watching(opened, self.run.connections.spares) if sessions else opened
 
         return Scope(
             folder=self.package.folder,

@@ -76,7 +76,8 @@ class FlowRecorder(Recorder):
         remove_partials(self._task.history("begun"))
         # Before the files are made, so that a kill cannot leave one that nothing knows of.
         self._partials = [str(file.partial) for file in self._files]
-        self._task.begin(partials=self._partials)
+        if self._partials:
+            self._task.begin(partials=self._partials)
         # A file is vouched for by its fingerprint. Other rows are known by their values, apart
         # from those that the flow works out, which may rightly differ, as a time of loading does.
         if not all(isinstance(source, FileReader) and source.path for source in self._sources):

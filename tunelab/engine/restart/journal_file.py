@@ -70,17 +70,20 @@ class JournalFile:
         require_format(max(formats, default=0), self.path)
         return entries
 
-    def add(self, kind: str, **details: object) -> Entry:
+    def add(self, kind: str, *, sync: bool = True, **details: object) -> Entry:
+        """Without `sync`, a power cut can lose the entry until the next one is added."""
         entry = {"format": FORMAT, "kind": kind, **details}
         line = json.dumps(entry, separators=(",", ":")).encode() + b"\n"
         with self._lock:
-            self.path.touch(0o600)
+            if not self._length:
+                self.path.touch(0o600)
             with self.path.open("r+b") as file:
                 file.truncate(self._length)
                 file.seek(self._length)
                 file.write(line)
-                file.flush()
-                os.fsync(file.fileno())
+                if sync:
+                    file.flush()
+                    os.fsync(file.fileno())
             self._length += len(line)
         return entry
 

@@ -8,6 +8,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import RLock
+from typing import Any
 
 from tunelab.engine.flow.scope import Connection, NotYet
 from tunelab.engine.package.context import Context
@@ -95,7 +96,7 @@ class PackageRecord:
         self._packages: set[int] = set()
         self._lock = RLock()
 
-    def add(self, kind: str, **details: object) -> None:
+    def add(self, kind: str, **details: Any) -> None:
         self.entries.append(self.file.add(kind, **details))
 
     def require_unchanged(self, package: OpenPackage) -> None:
@@ -125,7 +126,7 @@ class PackageRecord:
     def reopen(self, connections: Iterable[Connection]) -> None:
         """Those that earlier runs used. What they had set aside there comes back at once."""
         for connection in connections:
-            if self.was_used(connection):
+            if connection.identity not in self._databases and self.was_used(connection):
                 self.database(connection)
 
     def was_used(self, connection: Connection) -> bool:

@@ -5,6 +5,7 @@ commits also leaves a marker in that transaction, which settles the matter where
 """
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from tunelab.engine.flow.scope import Connection
 from tunelab.engine.package.context import Context
@@ -32,8 +33,8 @@ class TaskRecord:
     def history(self, *kinds: str) -> list[Entry]:
         return [entry for entry in self._entries if entry["kind"] in kinds]
 
-    def note(self, kind: str, **details: object) -> None:
-        self._record.add(kind, step=self.path, **details)
+    def note(self, kind: str, *, sync: bool = True, **details: Any) -> None:
+        self._record.add(kind, sync=sync, step=self.path, **details)
         self._entries.append({"kind": kind, **details})
 
     @property
@@ -45,7 +46,7 @@ class TaskRecord:
         return bool(self.latest and self.latest.get("unsafe"))
 
     def begin(
-        self, unsafe: bool = False, markers: Sequence[Connection] = (), **details: object
+        self, unsafe: bool = False, markers: Sequence[Connection] = (), **details: Any
     ) -> None:
         """`unsafe`: if nothing follows this entry, there is no telling what was done."""
         hashes = [short_hash(connection.identity) for connection in markers]
@@ -60,7 +61,9 @@ class TaskRecord:
 
     def finish(self) -> None:
         if self.outcome is not None and self.latest != {"kind": "finished", **self.outcome}:
-            self.note("finished", **self.outcome)
+            # A marker in the database says the same, and is on disk already.
+            is_marked = bool(self.latest and self.latest.get("markers"))
+            self.note("finished", sync=not is_marked, **self.outcome)
 
     def checkpoint(self, connection: Connection) -> Checkpoint | None:
         """Reached as the task reaches its database: within any transaction that is open there."""

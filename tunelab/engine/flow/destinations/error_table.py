@@ -1,6 +1,6 @@
 """The table that takes a flow's rejected rows: in the schema `error`, all text, no constraints."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 
 import pyarrow as pa
@@ -11,13 +11,13 @@ from tunelab.engine.batch import Batch
 from tunelab.engine.convert import convert, to_text
 from tunelab.engine.flow.components import Load
 from tunelab.engine.flow.names import Columns, maybe_column, names_of
-from tunelab.engine.flow.operators import Context, DatabaseWriter, Done, Emit
+from tunelab.engine.flow.operators import Context, DatabaseWriter, Work
 from tunelab.engine.flow.row_errors import ERROR_COLUMNS, ERROR_NAMES
 from tunelab.engine.load import dropped_on_failure
 from tunelab.engine.mapping import find_name
 from tunelab.engine.policy import ErrorPolicy
 from tunelab.engine.restart.audit import stamp_column, stamped, with_stamp_column
-from tunelab.engine.table_load import SharedSession, TableLoad
+from tunelab.engine.table_load import TableLoad
 from tunelab.errors import UsageError
 from tunelab.knobs import Knobs
 
@@ -68,7 +68,7 @@ class ErrorTableWriter(DatabaseWriter[Load]):
             database,
             table.with_columns([*self.columns, *filter(None, [self.stamp])]),
             self.knobs,
-            before_commit=lambda session: self._done(session),
+            before_commit=lambda session: self._work.done(session),
             shares_session=self._shares_session,
         )
 
@@ -87,13 +87,7 @@ class ErrorTableWriter(DatabaseWriter[Load]):
             return wide.with_rows(stamped(wide.rows, self.stamp, self.context.stamp.batch_key))
         return wide
 
-    def write(
-        self,
-        rows: Iterator[Batch],
-        emit: Emit,
-        shared: SharedSession | None,
-        done: Done,
-    ) -> None:
+    def write(self, work: Work) -> None:
         assert self._load is not None
-        self._done = done
-        self._load.run(rows, shared)
+        self._work = work
+        self._load.run(work.rows, work.shared)

@@ -1,10 +1,12 @@
 """Delimited and Parquet files. Each is written beside its place, and moved there at the end."""
 
 import codecs
+import gzip
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from typing import Any
 from uuid import uuid4
 
 import pyarrow as pa
@@ -26,7 +28,9 @@ from tunelab.targets.encoding import joined_bytes
 from tunelab.units import MB
 from tunelab.yaml_files import MistakeAt
 
-_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+_COMPRESSIONS = {".bz2": "bz2", ".zst": "zstd"}
+# Higher levels take two to ten times as long, for files a few percent smaller.
+_GZIP_LEVEL = 4
 _READ_ONLY_FORMATS = (".xlsx", ".xls", ".json", ".jsonl", ".ndjson", ".xml", ".zip", ".xz")
 _ROW_GROUP_BYTES = 32 * MB
 
@@ -94,8 +98,19 @@ class FileWriter(PlainDestination[Write]):
     def _lines(self, texts: list[pa.Array]) -> pa.Array:
         return csv_lines(texts, str(self.options.delimiter), str(self.options.row_delimiter))
 
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        suffix = self.path.suffix.lower()
+        with pa.output_stream(
+            pa.OSFile(str(self.partial), "ab"), _COMPRESSIONS.get(suffix)
+        ) as file:
+            if suffix != ".gz":
+                yield file
+                return
+            with gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0) as compressing:
+                yield compressing
+
     def _write_text(self, batches: Iterator[Batch]) -> None:
-        compression = _COMPRESSIONS.get(self.path.suffix.lower())
         encoder = codecs.getincrementalencoder(self.spec.encoding)()
         is_utf8 = codecs.lookup(self.spec.encoding).name == "utf-8"
 
@@ -112,7 +127,7 @@ class FileWriter(PlainDestination[Write]):
 
         if is_added := self.partial.stat().st_size > 0:
             encoder.setstate(0)  # no second byte-order mark
-        with pa.output_stream(pa.OSFile(str(self.partial), "ab"), compression) as file:
+        with self._opened() as file:
             if self.spec.header and not is_added:
                 names = self._lines([pa.array([name]) for name in names_of(self.columns)])
                 origin = pa.record_batch({"source": [str(self.path)], "line": [1]})

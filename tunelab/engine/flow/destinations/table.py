@@ -1,6 +1,6 @@
 """A table as a destination: the mapping of its columns, and a `TableLoad`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -24,19 +24,20 @@ from tunelab.engine.flow.names import (
     picked,
     renamed,
 )
-from tunelab.engine.flow.operators import ERRORS, INBOX, DatabaseWriter, Done, Emit, Outputs
+from tunelab.engine.flow.operators import ERRORS, INBOX, DatabaseWriter, Outputs, Work
 from tunelab.engine.flow.row_errors import ERROR_NAMES, with_reasons
 from tunelab.engine.load import check_knobs, dropped_on_failure, resolve_key
 from tunelab.engine.mapping import match_names
 from tunelab.engine.restart.audit import stamp_column, stamped
 from tunelab.engine.restart.progress import marked
-from tunelab.engine.table_load import SharedSession, TableLoad
+from tunelab.engine.table_load import TableLoad
 from tunelab.engine.workable_knobs import require_key
 from tunelab.errors import RowsRefused, TunelabError
 from tunelab.knobs import Knobs, format_value
 from tunelab.targets.session import Session
 
 _STAMP = "(the batch key)"  # an input column that no flow has
+_CLIENT_KNOBS = ("fast_parse", "buffer_rows", "lookup_cache", "keep_nulls", "parameters")
 
 
 class TableWriter(DatabaseWriter[Load]):
@@ -146,10 +147,12 @@ class TableWriter(DatabaseWriter[Load]):
 
     def open(self, stack: ExitStack) -> None:
         database = self.connection.database
+        if _leaves_session_as_it_was(self.knobs):
+            database = self.connection.reusing((self.table_name, *names_of(self.columns)))
         with database.connect(self.knobs) as session:
-            if (table := session.describe(self.table_name)) is None:
+            if (table := self._found or session.describe(self.table_name)) is None:
                 table = session.create_table(self.table, self.knobs)
-                stack.enter_context(dropped_on_failure(database, table))
+                stack.enter_context(dropped_on_failure(self.connection.database, table))
             if self._shares_session:
                 self.is_independent = not (
                     session.has_foreign_keys(table) or self.follows_a_writer()
@@ -185,19 +188,13 @@ class TableWriter(DatabaseWriter[Load]):
         if not errors.sound.all():
             yield ERRORS, _as_text(errors.redirected())
 
-    def write(
-        self,
-        rows: Iterator[Batch],
-        emit: Emit,
-        shared: SharedSession | None,
-        done: Done,
-    ) -> None:
+    def write(self, work: Work) -> None:
         assert self._load is not None
-        self._emit, self._done = emit, done
+        self._work = work
         with ExitStack() as stack:
-            if self.needs_checkpoint and not (shared or self.connection.scratch):
+            if self.needs_checkpoint and not (work.shared or self.connection.scratch):
                 stack.enter_context(self._load.step_runner.insured(self.progress))
-            self.result.load = self._load.run(rows, shared)
+            self.result.load = self._load.run(work.rows, work.shared)
         if resumed := self.result.load.rows_resumed:
             self.result.notes.append(f"{resumed:,} of its rows had been committed before.")
         for knob, applied in self.result.load.applied.items():
@@ -233,11 +230,16 @@ class TableWriter(DatabaseWriter[Load]):
     def _refused(self, row: Batch, refusal: RowsRefused) -> None:
         details = (refusal.column, refusal.value, str(refusal))
         faulty = with_reasons(row, *(pa.array([detail], pa.string()) for detail in details))
-        self._emit(ERRORS, _as_text(faulty))
+        self._work.emit(ERRORS, _as_text(faulty))
 
     def _written(self, session: Session) -> None:
         self.result.count("loaded", self.rows_written)
-        self._done(session)
+        self._work.done(session)
+
+
+def _leaves_session_as_it_was(knobs: Knobs) -> bool:
+    usual = Knobs()
+    return replace(knobs, **{name: getattr(usual, name) for name in _CLIENT_KNOBS}) == usual
 
 
 def _as_text(faulty: Batch) -> Batch:

@@ -1,6 +1,6 @@
 """A SQL statement for each row."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import repeat
@@ -10,11 +10,10 @@ import numpy as np
 from tunelab.engine.batch import Batch
 from tunelab.engine.flow.components import Command
 from tunelab.engine.flow.names import Columns, Needs, UnknownColumn, keys, maybe_column, needing
-from tunelab.engine.flow.operators import ERRORS, MAIN, DatabaseWriter, Done, Emit
+from tunelab.engine.flow.operators import ERRORS, MAIN, DatabaseWriter, Emit, Work
 from tunelab.engine.flow.placeholders import Statement, bound_values
 from tunelab.engine.restart.progress import Commit
 from tunelab.engine.restart.rules import CannotResume
-from tunelab.engine.table_load import SharedSession
 from tunelab.errors import RowsRefused
 from tunelab.targets.session import Session
 
@@ -43,14 +42,8 @@ class CommandRunner(DatabaseWriter[Command]):
         self.policy = self.choose_policy([])
         return inputs[0]
 
-    def write(
-        self,
-        rows: Iterator[Batch],
-        emit: Emit,
-        shared: SharedSession | None,
-        done: Done,
-    ) -> None:
-        connect = self.connection.database.connect
+    def write(self, work: Work) -> None:
+        connect, shared = self.connection.database.connect, work.shared
         with nullcontext(shared.session) if shared else connect() as used:
             if not shared:
                 used.begin()
@@ -58,14 +51,14 @@ class CommandRunner(DatabaseWriter[Command]):
             # Once committed, the statements are not run again, but the rows go where they went.
             progress = self.progress
             earlier = progress.refusals() if progress and progress.is_resumed else None
-            for batch in rows:
-                self._run(batch, place, earlier, emit, used)
+            for batch in work.rows:
+                self._run(batch, place, earlier, work.emit, used)
                 place += len(batch)
             if progress and earlier is None:
                 progress.record(used, replace(self._commit, places=[[0, place]]))
             elif progress and earlier is not None and place != progress.rows_resumed + len(earlier):
                 raise CannotResume(f"{self.name} has other rows than it committed before.")
-            done(used)
+            work.done(used)
             if not shared:
                 used.commit()
 

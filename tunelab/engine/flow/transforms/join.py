@@ -1,6 +1,6 @@
 """Joining two inputs: in any order, or sorted and as their rows arrive."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -24,11 +24,14 @@ from tunelab.engine.flow.names import (
 )
 from tunelab.engine.flow.operators import MAIN, Outputs
 from tunelab.engine.flow.transforms.matching import Match
+from tunelab.engine.flow.transforms.pairing import Pairing
 from tunelab.engine.flow.transforms.sort import SortKey
 from tunelab.engine.flow.transforms.sorted_inputs import SortedInput, unsorted, windows
-from tunelab.engine.flow.transforms.spilling import Pile, Spilling, restored
+from tunelab.engine.flow.transforms.spilling import BUFFER_BYTES, Pile, Spilling, restored
 
 JoinSpec = TypeVar("JoinSpec", bound=Joining)
+# Of the memory limit, for the right input. Its copy in one piece and its index take the rest.
+_HELD_SHARE = 1 / 4
 
 
 class _Joiner(Spilling[JoinSpec]):
@@ -69,7 +72,50 @@ class _Joiner(Spilling[JoinSpec]):
             arrays = [*self._match.keys(batch, names), *batch.rows.columns]
             yield batch.with_rows(pa.record_batch(arrays, names=list(map(str, range(len(arrays))))))
 
-    def joined(self, left: Pile, right: Pile, by_key: bool) -> Outputs:
+    def joined(self, left: Iterable[Batch], right: Pile, by_key: bool) -> Outputs:
+        if right.is_in_memory and self.spec.type != "full" and not self.spec.nulls_match:
+            return self._paired(left, right)
+        return self._by_query(
+            left if isinstance(left, Pile) else Pile(self.folder, left), right, by_key
+        )
+
+    def _paired(self, left: Iterable[Batch], right: Pile) -> Outputs:
+        """The left rows keep their order, so nothing has to be sorted or to wait."""
+        count, offered = len(self._match.columns), self.inputs[1].columns
+        columns = [*self._match.columns, *offered]
+        empty = arrow_schema([replace(c, name=str(n)) for n, c in enumerate(columns)])
+        held = pa.concat_batches([b.rows for b in right] or [pa.RecordBatch.from_pylist([], empty)])
+        pairing = Pairing(held.columns[:count], keeps_all=self.spec.type == "left")
+        added = held.select([count + names_of(offered).index(name) for name in self._added])
+        schema, lefts = arrow_schema(self.columns), 0
+        for batch in left:
+            lefts += len(batch)
+            keys, own = (
+                batch.rows.columns[:count],
+                batch.rows.select(range(count, batch.rows.num_columns)),
+            )
+            row_bytes = own.nbytes // len(batch) + added.nbytes // max(right.rows, 1) + 1
+            for ones, others in pairing.of(keys, 2 * BUFFER_BYTES // row_bytes + 1):
+                paired = batch.with_rows(own)
+                if not np.array_equal(ones, np.arange(len(batch))):
+                    paired = paired.take(ones)
+                theirs = added.take(pa.array(others, mask=others < 0))
+                rows = pa.record_batch([*paired.rows.columns, *theirs.columns], schema=schema)
+                yield MAIN, paired.with_rows(rows)
+        self._count(
+            dropped=(lefts - pairing.lefts_matched) * (self.spec.type == "inner")
+            + right.rows
+            - pairing.rights_matched,
+            combined=pairing.rights_matched,
+            added=pairing.pairs - pairing.lefts_matched,
+        )
+
+    def _count(self, dropped: int, combined: int, added: int) -> None:
+        self.result.count("dropped", dropped)
+        self.result.count("combined", combined)
+        self.result.count("added", added)
+
+    def _by_query(self, left: Pile, right: Pile, by_key: bool) -> Outputs:
         for name, pile, edge in zip("lr", (left, right), self.inputs, strict=True):
             types = [column.arrow_type for column in (*self._match.columns, *edge.columns)]
             self.register_rows(name, types, pile)
@@ -83,9 +129,11 @@ class _Joiner(Spilling[JoinSpec]):
             rights[other[other >= 0]] = 1 + matched[other >= 0]
             pairs += int(matched.sum())
             yield MAIN, restored(flat, arrow_schema(self.columns))
-        self.result.count("dropped", int((lefts == 0).sum() + (rights == 0).sum()))
-        self.result.count("combined", int((rights == 2).sum()))
-        self.result.count("added", pairs - int((lefts == 2).sum()))
+        self._count(
+            dropped=int((lefts == 0).sum() + (rights == 0).sum()),
+            combined=int((rights == 2).sum()),
+            added=pairs - int((lefts == 2).sum()),
+        )
 
     def _in_order(self, by_key: bool) -> Iterator[pa.RecordBatch]:
         """Joined first and then sorted, so that each step has all the memory to itself."""
@@ -119,9 +167,11 @@ class _Joiner(Spilling[JoinSpec]):
 
 class HashJoiner(_Joiner[Join]):
     def run(self, *inputs: Iterator[Batch]) -> Outputs:
-        left, right = (Pile(self.folder, self.keyed(*side)) for side in enumerate(inputs))
+        right = Pile(
+            self.folder, self.keyed(1, inputs[1]), int(self.context.memory_limit * _HELD_SHARE)
+        )
         with self.database():
-            yield from self.joined(left, right, by_key=False)
+            yield from self.joined(self.keyed(0, inputs[0]), right, by_key=False)
 
 
 class MergeJoiner(_Joiner[MergeJoin]):

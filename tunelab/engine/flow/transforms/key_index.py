@@ -1,4 +1,4 @@
-"""A lookup's reference rows, and a hash table over their keys that is probed a batch at a time."""
+"""Rows that are found by their keys, a batch at a time, for lookups and joins."""
 
 from collections.abc import Sequence
 
@@ -8,8 +8,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tunelab.engine.hashing import combine, hash_values
+from tunelab.targets.encoding import raw_values
 
 Numbers = NDArray[np.int64]
+# At four bytes a slot, that is still less memory than a hash table takes.
+_MOST_SLOTS_A_KEY = 8
 
 
 class KeyIndex:
@@ -20,15 +23,51 @@ class KeyIndex:
     """
 
     def __init__(self, rows: pa.RecordBatch, key_count: int) -> None:
-        rows = rows.filter(complete(rows.columns[:key_count]))
-        hashes = _hashes(rows.columns[:key_count])
-        self.duplicates = 0
-        if not np.diff(np.sort(hashes)).all():
-            before, rows = rows.num_rows, _first_of_each_key(rows, key_count)
-            self.duplicates, hashes = before - rows.num_rows, _hashes(rows.columns[:key_count])
-        order = np.argsort(hashes)
-        self.rows, self._hashes = rows.take(order), hashes[order]
-        self._keys = _leaves(self.rows.columns[:key_count])
+        if any(keys.null_count for keys in rows.columns[:key_count]):
+            rows = rows.filter(complete(rows.columns[:key_count]))
+        self.rows, self._table = rows, _table_of(rows.columns[:key_count])
+        if self._table.may_repeat:
+            self.rows = _lowest_of_each_key(rows, key_count)
+            self._table = _table_of(self.rows.columns[:key_count])
+        self.duplicates = rows.num_rows - self.rows.num_rows
+
+    def find(self, keys: Sequence[pa.Array]) -> Numbers:
+        """For each key the number of its row, or -1."""
+        return self._table.find(keys)
+
+
+def _table_of(keys: Sequence[pa.Array]) -> "_DirectTable | _HashTable":
+    if len(keys) == 1 and pa.types.is_signed_integer(keys[0].type) and len(keys[0]):
+        numbers = _integers(keys[0])
+        if int(numbers.max()) - int(numbers.min()) < _MOST_SLOTS_A_KEY * len(numbers):
+            return _DirectTable(numbers)
+    return _HashTable(keys)
+
+
+class _DirectTable:
+    """Integers that lie close together, as most keys do, each have a slot of their own."""
+
+    def __init__(self, numbers: Numbers) -> None:
+        self._lowest = numbers.min()
+        # The last slot stays empty, for all keys outside the range.
+        self._rows = np.full(numbers.max() - self._lowest + 2, -1, np.int32)
+        self._rows[numbers - self._lowest] = np.arange(len(numbers))
+        self.may_repeat = np.count_nonzero(self._rows >= 0) < len(numbers)
+
+    def find(self, keys: Sequence[pa.Array]) -> Numbers:
+        # As an unsigned number, the distance to a key below the range is past its end too.
+        distances = (_integers(keys[0]) - self._lowest).view(np.uint64)
+        slots = np.minimum(distances, len(self._rows) - 1).view(np.int64)
+        found = self._rows.take(slots).astype(np.int64)
+        return np.where(complete(keys), found, -1) if keys[0].null_count else found
+
+
+class _HashTable:
+    def __init__(self, keys: Sequence[pa.Array]) -> None:
+        hashes = _hashes(keys)
+        self._rows = np.argsort(hashes)
+        self._hashes, self._keys = hashes[self._rows], _leaves(keys)
+        self.may_repeat = not np.diff(self._hashes).all()
         # A hash's top bits name its bucket. There are more buckets than rows, so most have one.
         bits = len(hashes).bit_length() + 1
         self._shift = np.uint64(64 - bits)
@@ -36,7 +75,6 @@ class KeyIndex:
         self._starts = np.concatenate([[0], np.cumsum(sizes)])
 
     def find(self, keys: Sequence[pa.Array]) -> Numbers:
-        """For each key the number of its row, or -1."""
         hashes, leaves = _hashes(keys), _leaves(keys)
         buckets = (hashes >> self._shift).astype(np.int64)
         found = np.full(len(hashes), -1)
@@ -46,10 +84,9 @@ class KeyIndex:
             seeking, places, ends = seeking[left], places[left], ends[left]
             hits = np.flatnonzero(self._hashes[places] == hashes[seeking])
             for asked, held in zip(leaves, self._keys, strict=True):
-                hits = hits[
-                    np.asarray(pc.equal(asked.take(seeking[hits]), held.take(places[hits])))
-                ]
-            found[seeking[hits]] = places[hits]
+                stored = held.take(self._rows[places[hits]])
+                hits = hits[np.asarray(pc.equal(asked.take(seeking[hits]), stored))]
+            found[seeking[hits]] = self._rows[places[hits]]
             ends[hits] = 0
             places += 1
         return found
@@ -64,6 +101,23 @@ def complete(keys: Sequence[pa.Array]) -> NDArray[np.bool_]:
     return whole
 
 
+def first_of_each_key(keys: Sequence[pa.Array]) -> NDArray[np.bool_]:
+    """Which keys are the first of their kind. NULL is a value like any other."""
+    codes = np.zeros(len(keys[0]), np.int64)
+    for number, values in enumerate(_leaves(keys)):
+        codes = _codes(pa.array(codes * len(codes) + _codes(values))) if number else _codes(values)
+    # Arrow numbers the values in the order in which it meets them.
+    return np.diff(np.maximum.accumulate(codes), prepend=-1) > 0
+
+
+def _codes(values: pa.Array) -> Numbers:
+    return _integers(pc.dictionary_encode(values, null_encoding="encode").indices)
+
+
+def _integers(values: pa.Array) -> Numbers:
+    return raw_values(values, f"i{values.type.byte_width}").astype(np.int64, copy=False)
+
+
 def _hashes(keys: Sequence[pa.Array]) -> NDArray[np.uint64]:
     return combine(hash_values(values) for values in keys)
 
@@ -73,10 +127,8 @@ def _leaves(arrays: Sequence[pa.Array]) -> list[pa.Array]:
     return [leaf for a in arrays for leaf in (a.flatten() if pa.types.is_struct(a.type) else [a])]
 
 
-def _first_of_each_key(rows: pa.RecordBatch, key_count: int) -> pa.RecordBatch:
-    leaves = {str(number): leaf for number, leaf in enumerate(_leaves(rows.columns))}
-    rows = rows.take(pc.sort_indices(pa.record_batch(leaves), [(n, "ascending") for n in leaves]))
-    is_first = np.arange(rows.num_rows) == 0
-    for values in _leaves(rows.columns[:key_count]):
-        is_first[1:] |= np.asarray(pc.not_equal(values[1:], values[:-1]))
-    return rows.filter(is_first)
+def _lowest_of_each_key(rows: pa.RecordBatch, key_count: int) -> pa.RecordBatch:
+    if values := {str(n): leaf for n, leaf in enumerate(_leaves(rows.columns[key_count:]))}:
+        order = pc.sort_indices(pa.record_batch(values), [(n, "ascending") for n in values])
+        rows = rows.take(order)
+    return rows.filter(first_of_each_key(rows.columns[:key_count]))

@@ -31,8 +31,9 @@ from tunelab.engine.flow.operators import ERRORS, MAIN, Operator, Outputs, Stage
 from tunelab.engine.flow.row_errors import fitted
 from tunelab.engine.flow.scope import Connection
 from tunelab.engine.flow.transforms.columns import assemble
-from tunelab.engine.flow.transforms.key_index import KeyIndex, complete
+from tunelab.engine.flow.transforms.key_index import KeyIndex, first_of_each_key
 from tunelab.engine.flow.transforms.matching import Match
+from tunelab.engine.flow.transforms.partial_cache import PartialCache
 from tunelab.engine.flow.transforms.reference import SEARCHABLE, Reference
 from tunelab.knobs import parse_knob
 
@@ -181,9 +182,7 @@ class LookupInDatabase(_Looking):
                 self._index = self.indexed(self._rows(self._reference.read(session, self._used)))
             return
         self._session, self._lock = stack.enter_context(database.connect()), Lock()
-        self._index = self.indexed(self._rows([]))
-        # The keys that have been asked for, whether or not they were found.
-        self._asked = KeyIndex(self._keys_of(self._index.rows.columns), len(self.spec.on))
+        self._cache = PartialCache(self._fetch, self.spec.cache_rows * (self.cache == "partial"))
 
     def apply(self, batch: Batch) -> Outputs:
         return self.look_up(batch)
@@ -192,26 +191,17 @@ class LookupInDatabase(_Looking):
         if self.cache == "full":
             return self._index
         with self._lock:
-            if self.cache == "none" or self._asked.rows.num_rows >= self.spec.cache_rows:
-                self._index = self.indexed(self._index.rows.slice(0, 0))
-                self._asked = KeyIndex(self._asked.rows.slice(0, 0), len(asked))
-            new = self._keys_of(asked).filter((self._asked.find(asked) < 0) & complete(asked))
-            if new.num_rows:
-                self._fetch(KeyIndex(new, len(asked)))
-            return self._index
+            return self._cache.index_for(asked)
 
-    def _fetch(self, new: KeyIndex) -> None:
-        count = len(self.spec.on)
-        searched = new.rows.select(self._searched)
+    def _fetch(self, new: pa.RecordBatch) -> KeyIndex:
+        searched = new.select(self._searched)
         searched = searched.rename_columns([self._match.right[n] for n in self._searched])
-        distinct = KeyIndex(searched, searched.num_columns).rows
-        rows = self._rows(self._reference.search(self._session, self._used, distinct))
-        rows = rows.filter(new.find(rows.columns[:count]) >= 0)
-        self._index = self.indexed(pa.concat_batches([self._index.rows, rows]))
-        self._asked = KeyIndex(pa.concat_batches([self._asked.rows, new.rows]), count)
-
-    def _keys_of(self, arrays: Sequence[pa.Array]) -> pa.RecordBatch:
-        return pa.record_batch({str(number): arrays[number] for number in range(len(self.spec.on))})
+        if searched.num_columns < new.num_columns:
+            searched = searched.filter(first_of_each_key(searched.columns))
+        rows = self._rows(self._reference.search(self._session, self._used, searched))
+        # The database may have found more than was asked for, and some of it twice.
+        asked = KeyIndex(new, new.num_columns).find(rows.columns[: new.num_columns]) >= 0
+        return self.indexed(rows.filter(asked))
 
     def _rows(self, batches: Iterable[pa.RecordBatch]) -> pa.RecordBatch:
         label = f"the reference of {self.name}"

@@ -16,8 +16,9 @@ from tunelab.targets.session import Session
 _QUERY = re.compile(r"\s*((select|with|values|exec|execute|call)\s|[({]|--|/\*)", re.IGNORECASE)
 # A database finds a key of these kinds from its value. Others it may store in another spelling.
 SEARCHABLE = (Kind.INTEGER, Kind.DECIMAL, Kind.TEXT, Kind.DATE)
-# Well inside SQL Server's limit of 2,100, and the depth of expression that SQLite parses.
-_PARAMETERS_A_QUERY = 500
+# Inside SQL Server's limit of 2,100, and the depth of expression that SQLite parses.
+_PARAMETERS_A_QUERY = 2000
+_MOST_ALTERNATIVES = 250
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ class Reference:
         mark, names = session.placeholder, list(map(session.quote, keys.schema.names))
         percent = "%%" if mark == "%s" else "%"
         names = [name.replace("%", percent) for name in names]
-        step = max(_PARAMETERS_A_QUERY // len(names), 1)
+        step = max((_PARAMETERS_A_QUERY - len(self.arguments)) // len(names), 1)
+        step = step if len(names) == 1 else min(step, _MOST_ALTERNATIVES)
         for start in range(0, keys.num_rows, step):
             part = keys.slice(start, step)
             if len(names) == 1:

@@ -16,6 +16,7 @@ from tunelab.engine.batch import Batch
 from tunelab.engine.flow.components import Sort
 from tunelab.engine.flow.names import Columns, Needs, at, find_column, needing
 from tunelab.engine.flow.operators import MAIN, Outputs, Spec
+from tunelab.engine.flow.transforms.key_index import first_of_each_key
 from tunelab.engine.flow.transforms.spilling import Spilling, restored
 
 
@@ -76,6 +77,13 @@ class Sorter(Sorting[Sort]):
         with at("sort"):
             self._keys = sort_keys(self.spec.sort, inputs[0])
         return inputs[0]
+
+    def apply(self, batch: Batch) -> Outputs:
+        if self.spec.unique:  # what a buffer repeats need not be sorted
+            first = first_of_each_key([batch.rows[key.position] for key in self._keys])
+            self.result.count("dropped", int(np.count_nonzero(~first)))
+            batch = self.row_errors(batch).kept(batch.rows, first)
+        return super().apply(batch)
 
     def run(self, *inputs: Iterator[Batch]) -> Outputs:
         with self.database():

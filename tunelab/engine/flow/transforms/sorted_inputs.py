@@ -1,5 +1,6 @@
 """Reading sorted inputs side by side, and making sure that they are sorted."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -33,7 +34,7 @@ class SortedInput:
     def through(self, mark: bytes) -> Iterator[Batch]:
         """Every remaining row whose key is no higher."""
         while self._batch is not None:
-            count = int(np.count_nonzero(pc.less_equal(self._marks, mark)))
+            count = bisect_right(self._marks, mark, key=lambda other: other.as_py())
             if count:
                 yield self._batch.slice(0, count)
             if count < len(self._batch):

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 
+from tunelab.engine import duck
 from tunelab.engine.batch import Batch
 from tunelab.engine.flow.expressions import plain_message, strict_connection
 from tunelab.engine.flow.operators import Spec, Stage
@@ -17,25 +18,31 @@ from tunelab.engine.spool import Spool, spool_folder
 from tunelab.errors import TunelabError
 from tunelab.units import MB, format_size
 
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
 _ORIGIN = ORIGIN_SCHEMA.append(pa.field("raw", pa.string()))
-_BUFFER_BYTES = 4 * MB
+BUFFER_BYTES = 4 * MB
 _PILE_BYTES = 16 * MB
 
 
 class Pile:
     """Batches that are gathered and then read once: in memory while they are few."""
 
-    def __init__(self, folder: Path, batches: Iterable[Batch]) -> None:
+    def __init__(
+        self, folder: Path, batches: Iterable[Batch], most_bytes: int | None = None
+    ) -> None:
         self._held: list[Batch] = []
         size = 0
         with Spool(folder) as self._spool:
             for batch in batches:
                 size += batch.rows.nbytes + batch.origin.nbytes
-                if size <= _PILE_BYTES:
+                if size <= (_PILE_BYTES if most_bytes is None else most_bytes):
                     self._held.append(batch)
                 else:
                     self._spool.add(batch)
         self.rows = sum(map(len, self._held)) + self._spool.rows
+        self.is_in_memory = not self._spool.rows
 
     def __iter__(self) -> Iterator[Batch]:
         yield from chain(self._held, self._spool)
@@ -46,25 +53,24 @@ class Spilling(Stage[Spec]):
     """In a query an input has the columns c0, c1..., its origin's, and `place`, a row's number."""
 
     threads: int | None = None
-    _connection: duckdb.DuckDBPyConnection | None = None
+    _connection: "DuckDBPyConnection | None" = None
 
     def open(self, stack: ExitStack) -> None:
         self.folder = stack.enter_context(spool_folder())
 
     def cancel(self) -> None:
-        with suppress(duckdb.ConnectionException):
-            if self._connection:
+        if self._connection:
+            with suppress(duck.ConnectionException):
                 self._connection.interrupt()
 
     @contextmanager
-    def database(self) -> Iterator[duckdb.DuckDBPyConnection]:
+    def database(self) -> Iterator[None]:
+        """Around all queries. DuckDB starts at the first, and gives its memory back at the end."""
         limit = self.context.memory_limit
         try:
-            with strict_connection(limit, self.threads) as self._connection:
-                # Every query says what order it wants, and keeping another would cost memory.
-                self._connection.execute("SET preserve_insertion_order = false")
-                yield self._connection
-        except (duckdb.Error, OSError) as error:  # the latter from Arrow, while rows are fetched
+            with ExitStack() as self._stack:
+                yield
+        except (duck.Error, OSError) as error:  # the latter from Arrow, while rows are fetched
             problem = f"failed: {plain_message(error)}"
             if "Out of Memory" in str(error):
                 problem = (
@@ -73,11 +79,19 @@ class Spilling(Stage[Spec]):
                 )
             raise TunelabError(f"{self.name} {problem}") from None
 
+    @property
+    def _duckdb(self) -> "DuckDBPyConnection":
+        if self._connection is None:
+            opened = strict_connection(self.context.memory_limit, self.threads)
+            self._connection = self._stack.enter_context(opened)
+            # Every query says what order it wants, and keeping another would cost memory.
+            self._connection.execute("SET preserve_insertion_order = false")
+        return self._connection
+
     def register(self, name: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-        assert self._connection is not None
         # As a bare stream: Arrow's scanner would read ahead without limit.
         stream = pa.RecordBatchReader.from_batches(schema, batches).__arrow_c_stream__()
-        self._connection.register(name, stream)
+        self._duckdb.register(name, stream)
 
     def register_rows(
         self, name: str, types: Sequence[pa.DataType], batches: Iterable[Batch]
@@ -92,25 +106,22 @@ class Spilling(Stage[Spec]):
                 source, *others = batch.origin.columns
                 places = np.arange(start, start := start + len(batch))
                 arrays = [*batch.rows.columns, source.cast(pa.string()), *others, places]
-                rows = pa.record_batch(arrays, schema=schema)
-                yield rows
+                yield pa.record_batch(arrays, schema=schema)
 
         self.register(name, schema, flat())
 
     def execute(self, sql: str) -> None:
-        assert self._connection is not None
-        self._connection.execute(sql)
+        self._duckdb.execute(sql)
 
     def query(self, sql: str, parameters: object = None) -> Iterator[pa.RecordBatch]:
-        assert self._connection is not None
         # DuckDB's own unit of rows, since their width is not known until they have been read.
-        reader = self._connection.sql(sql, params=parameters).to_arrow_reader(2048)
+        reader = self._duckdb.sql(sql, params=parameters).to_arrow_reader(2048)
         gathered: list[pa.RecordBatch] = []
         size = 0
         for rows in reader:
             gathered.append(rows)
             size += rows.nbytes
-            if size >= _BUFFER_BYTES:
+            if size >= BUFFER_BYTES:
                 yield pa.concat_batches(gathered)
                 gathered, size = [], 0
         if gathered:

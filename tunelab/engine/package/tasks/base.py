@@ -1,7 +1,7 @@
 """What every kind of task can do."""
 
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, Literal, TypeVar
 
 from tunelab.engine.flow.executor import Execution
 from tunelab.engine.flow.scope import Connection, Foreseen
@@ -31,6 +31,8 @@ class Action(Generic[Kind]):
     """One check of a task, or one attempt at it. A mistake in the task is a ValueError."""
 
     may_make_anything: ClassVar[bool] = False  # any file or table that a later task needs
+    # The databases that it may move, replace or lock, and to which no idle session may stay open.
+    needs_alone: ClassVar[Literal["all", "files", None]] = "all"
     flow: FlowResult | None = None
     left_work = False  # after a failure: part of what it did stays
 

@@ -23,6 +23,7 @@ _COPY_BYTES = 4 * MB
 
 
 class Transferring(Action[Copy | Move]):
+    needs_alone = "files"
     may_make_anything = True
 
     @property
@@ -122,6 +123,8 @@ class Transferring(Action[Copy | Move]):
 class Deleting(Action[Delete]):
     """What is not there is as good as deleted."""
 
+    needs_alone = "files"
+
     def is_repeatable(self, context: Context) -> bool:
         return True
 
@@ -151,6 +154,7 @@ class Deleting(Action[Delete]):
 
 
 class MakingFolder(Action[MakeFolder]):
+    needs_alone = None
     may_make_anything = True
 
     def is_repeatable(self, context: Context) -> bool:

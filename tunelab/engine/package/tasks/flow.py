@@ -33,6 +33,8 @@ VIEWED_ROWS = 10
 
 
 class Flowing(Action[Flow]):
+    needs_alone = None
+
     def assigns(self) -> list[str]:
         return [part.count for part in self.task.flow if isinstance(part, Count)]
 

@@ -2,16 +2,20 @@
 
 import time
 from contextlib import suppress
-
-import psutil
+from typing import TYPE_CHECKING
 
 from tunelab.engine.package.stopping import POLL_SECONDS
+
+if TYPE_CHECKING:
+    from psutil import Process
 
 _GRACE_SECONDS = 2
 
 
 def end_process(pid: int) -> None:
     """Ask first, and then insist."""
+    import psutil
+
     with suppress(psutil.NoSuchProcess):
         process = psutil.Process(pid)
         family = [process, *process.children(recursive=True)]
@@ -27,7 +31,9 @@ def end_process(pid: int) -> None:
                 member.kill()
 
 
-def _is_alive(process: psutil.Process) -> bool:
+def _is_alive(process: "Process") -> bool:
+    import psutil
+
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:

@@ -10,6 +10,8 @@ from tunelab.errors import TunelabError
 
 
 class Setting(Action[Set]):
+    needs_alone = None
+
     def assigns(self) -> list[str]:
         return list(self.task.set)
 
