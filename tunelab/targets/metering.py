@@ -12,7 +12,6 @@ from tunelab.columns import Table
 from tunelab.measurements import Counters, GrowthEvent, Sample, WaitClass
 from tunelab.targets.base import Scratch
 from tunelab.targets.instance import Instance
-from tunelab.targets.processes import ProcessTree
 from tunelab.targets.session import Session
 
 SERVER_WIDE = "server-wide: it includes the work of every other session"
@@ -52,6 +51,8 @@ class MeteredScratch(Scratch):
     monitor: Session
 
     def __init__(self, instance: Instance | None) -> None:
+        from tunelab.targets.processes import ProcessTree  # a plain load needs no psutil
+
         self.instance = instance
         # By counter: why it cannot be read, and what a reader must know of it.
         self.missing: dict[str, str] = {}

@@ -14,7 +14,6 @@ import pytds
 from cryptography import x509
 from OpenSSL import SSL, crypto
 from pytds import tds_base
-from urllib3.util.ssl_match_hostname import CertificateError, match_hostname
 
 from tunelab.targets.sqlserver.client.address import Address
 from tunelab.targets.sqlserver.client.errors import ServerError
@@ -124,6 +123,8 @@ def _is_issued_to(certificate: x509.Certificate, host: str) -> bool:
             names += [("IP Address", str(ip)) for ip in of_type(x509.IPAddress)]
     common_names = certificate.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
     names = names or [("DNS", str(name.value)) for name in common_names]
+    from urllib3.util.ssl_match_hostname import CertificateError, match_hostname  # slow to import
+
     try:
         match_hostname({"subjectAltName": tuple(names)}, host)
     except CertificateError:
