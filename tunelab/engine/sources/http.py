@@ -6,6 +6,7 @@ the records, and a service that fails halfway loads nothing.
 
 import hashlib
 import http.client
+import json
 import re
 import time
 import urllib.error
@@ -15,15 +16,21 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urljoin, urlsplit
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tunelab.engine.convert.arrays import text_bytes
 from tunelab.engine.sources import limits
-from tunelab.engine.sources.documents import DocumentSource, Record, path_steps
+from tunelab.engine.sources.documents import DocumentSource, Records, path_steps
 from tunelab.engine.sources.files import InputFile, temporary_file
-from tunelab.engine.sources.json_cursor import JsonCursor
-from tunelab.engine.sources.json_files import JsonSource, find_records, values_at
-from tunelab.engine.sources.json_values import DECODER
+from tunelab.engine.sources.json_documents import find_records, values_at
+from tunelab.engine.sources.json_files import JsonSource
+from tunelab.engine.sources.json_records import Found
 from tunelab.engine.sources.paging import Paging
 from tunelab.errors import TunelabError, UsageError
 from tunelab.file_options import FileOptions
+from tunelab.targets.encoding import joined_bytes
+from tunelab.targets.text_rows import surrounded
 
 _PASSING_FAULTS = (408, 429, 500, 502, 503, 504)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60
@@ -32,6 +39,7 @@ _USUAL_LINKS = (
     *("next", "next_url", "next_page", "next_cursor", "nextLink", "nextPageToken"),
     *("@odata.nextLink", "links.next", "paging.next", "_links.next.href"),
 )
+_LINK_READER = json.JSONDecoder(parse_int=str, parse_float=str)  # a cursor keeps its spelling
 _NEXT_LINK = re.compile(r'<([^>]*)>[^,<]*;\s*rel="?(?:[^",]*\s)?next\b', re.IGNORECASE)
 
 
@@ -87,18 +95,18 @@ class HttpSource(DocumentSource):
         self._headers = {"Accept": "application/json", **(headers or {})}
         self._timeout, self._retries = timeout, retries
 
-    def records(self) -> Iterator[Record]:
-        return self._download.records()
+    def parse(self, keep_raw: bool) -> Iterator[Records]:
+        return self._download.parse(keep_raw)
 
     @cached_property
     def _download(self) -> JsonSource:
         path = temporary_file(self)
-        with path.open("w", encoding="utf-8", errors="surrogateescape", newline="\n") as file:
-            for records in self._pages():
-                file.writelines(re.sub(r"[\r\n]+\s*", "", raw) + "\n" for raw in records)
+        with path.open("wb") as file:
+            file.writelines(self._pages())
         return JsonSource(InputFile(path, self.label), FileOptions(format="jsonl"))
 
-    def _pages(self) -> Iterator[list[str]]:
+    def _pages(self) -> Iterator[bytes]:
+        """Each one's records, a line each."""
         paging, url, count = self._paging, self._url, 0
         path = None if self.options.record_path is None else path_steps(self.options.record_path)
         seen: set[bytes] = set()
@@ -108,15 +116,14 @@ class HttpSource(DocumentSource):
             place = f"{self.label}, page {page}"
             body, links = self._get(url, place)
             if path is None:
-                path = find_records(JsonCursor(iter([body]), place), place)
-            records = [raw for _, raw, _ in values_at(JsonCursor(iter([body]), place), path, place)]
-            content = "".join(records) or url
-            digest = hashlib.sha256(content.encode(errors="surrogateescape")).digest()
+                path = find_records([body], place)
+            records = b"".join(map(_as_lines, values_at([body], path, place)))
+            digest = hashlib.sha256(records or url.encode(errors="surrogateescape")).digest()
             if digest in seen:
                 raise TunelabError(f"{place} repeats an earlier page. Check the source's paging.")
             seen.add(digest)
             yield records
-            count += len(records)
+            count += records.count(b"\n")
             if paging.page_parameter or paging.offset_parameter:
                 number = paging.first_page + page if paging.page_parameter else count
                 name = str(paging.page_parameter or paging.offset_parameter)
@@ -130,8 +137,9 @@ class HttpSource(DocumentSource):
             f"{self.label} has more than {paging.max_pages:,} pages. Raise max_pages."
         )
 
-    def _linked_page(self, url: str, body: str, links: str, place: str) -> str | None:
-        paging, document = self._paging, DECODER.raw_decode(body.lstrip() or "null")[0]
+    def _linked_page(self, url: str, body: bytes, links: str, place: str) -> str | None:
+        text = body.decode(errors="replace").lstrip() or "null"
+        paging, document = self._paging, _LINK_READER.raw_decode(text)[0]
         if paging.next_path:
             link = _member(document, paging.next_path)
         else:
@@ -147,7 +155,7 @@ class HttpSource(DocumentSource):
             raise TunelabError(f"{place} links to another server, which is not followed.")
         return following
 
-    def _get(self, url: str, place: str) -> tuple[str, str]:
+    def _get(self, url: str, place: str) -> tuple[bytes, str]:
         """A page's body and its Link headers. A fault that may pass is tried again."""
         opener = urllib.request.build_opener(_SameOriginRedirects)
         for attempt in range(self._retries + 1):
@@ -178,7 +186,7 @@ class HttpSource(DocumentSource):
                 time.sleep(min(pause, _LONGEST_PAUSE))
         raise TunelabError(f"{place}: {problem}.")
 
-    def _body(self, response: http.client.HTTPResponse, place: str) -> str:
+    def _body(self, response: http.client.HTTPResponse, place: str) -> bytes:
         data = response.read(limits.RECORD_BYTES + 1)
         if len(data) > limits.RECORD_BYTES:
             raise TunelabError(
@@ -187,7 +195,15 @@ class HttpSource(DocumentSource):
             )
         if response.length:
             raise http.client.IncompleteRead(b"", response.length)
-        return data.decode(self.options.encoding or "utf-8-sig", "surrogateescape")
+        text = data.decode(self.options.encoding or "utf-8-sig", "surrogateescape")
+        return text.encode(errors="surrogateescape")
+
+
+def _as_lines(found: Found) -> bytes:
+    raw = found.raw().view(pa.binary())
+    if (text_bytes(raw) < ord(" ")).any():
+        raw = pc.replace_substring_regex(raw, r"[\r\n]+\s*", "")
+    return bytes(joined_bytes(surrounded(b"", raw, b"\n")))
 
 
 def _member(value: Any, path: str) -> str | None:

@@ -1,24 +1,28 @@
 """JSON documents and JSON Lines."""
 
-import codecs
 import json
+from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
-from typing import Any
 
+import numpy as np
+
+from tunelab.engine.convert.arrays import Integers
+from tunelab.engine.parallel import ordered_map
 from tunelab.engine.sources import limits
-from tunelab.engine.sources.documents import DocumentSource, Record, path_steps, several_lists
+from tunelab.engine.sources.documents import DocumentSource, Records, Steps, path_steps
 from tunelab.engine.sources.files import InputFile
-from tunelab.engine.sources.json_cursor import JsonCursor
-from tunelab.engine.sources.json_values import DECODER, bad_json, json_record
+from tunelab.engine.sources.json_documents import CHECKER, find_records, values_at
+from tunelab.engine.sources.json_records import Found, json_records, rejected_as, with_rejects
+from tunelab.engine.sources.json_tokens import Tokens
 from tunelab.engine.sources.lines import undecodable
-from tunelab.engine.sources.records import Dialect, cut_records
-from tunelab.errors import TunelabError, UsageError, suggest
+from tunelab.engine.sources.records import Dialect, Piece, cut_records
+from tunelab.errors import TunelabError
 from tunelab.file_options import FileOptions
 
-_BLOCK_BYTES = 2**18
-Steps = tuple[str, ...]
+_BLOCK_BYTES = 2 * 2**20
+_SAMPLE_BYTES = 2**18
 
 
 class JsonSource(DocumentSource):
@@ -29,21 +33,24 @@ class JsonSource(DocumentSource):
         self._file = file
         self._undecodable = undecodable(file, options)
 
-    def records(self) -> Iterator[Record]:
+    def parse(self, keep_raw: bool) -> Iterator[Records]:
         if self._has_lines:
-            yield from self._line_records()
-            return
-        cursor = self._cursor()
-        for line, raw, value in values_at(cursor, self._path, self.label):
-            try:
-                yield json_record(line, raw, value, self._undecodable)
-            except RecursionError:
-                raise limits.too_deep(self.label, line) from None
+            pieces = cut_records(self._blocks(), Dialect(), self.label)
+            return ordered_map(partial(self._line_records, keep_raw=keep_raw), pieces)
+        found = values_at(self._blocks(), self._path, self.label)
+        return ordered_map(partial(self._records, keep_raw=keep_raw), found)
+
+    def _blocks(self) -> Iterator[bytes]:
+        return self._file.utf8_blocks(self.options.encoding, _BLOCK_BYTES)
+
+    @cached_property
+    def _start(self) -> bytes:
+        return next(self._file.utf8_blocks(self.options.encoding, _SAMPLE_BYTES), b"")
 
     @cached_property
     def _has_lines(self) -> bool:
         """With one record on each line, a line that is broken spoils no other."""
-        start = next(self._file.utf8_blocks(self.options.encoding, _BLOCK_BYTES), b"")
+        start = self._start
         if (start and self.options.record_path is not None) or start.lstrip().startswith(b"["):
             return False
         if self.options.format == "jsonl" or {".jsonl", ".ndjson"} & set(self._file.suffixes):
@@ -57,84 +64,49 @@ class JsonSource(DocumentSource):
     def _path(self) -> Steps:
         if self.options.record_path is not None:
             return path_steps(self.options.record_path)
-        return find_records(self._cursor(), self.label)
+        is_list = self._start.lstrip().startswith(b"[")
+        return () if is_list else find_records(self._blocks(), self.label)
 
-    def _cursor(self) -> JsonCursor:
-        blocks = self._file.utf8_blocks(self.options.encoding, _BLOCK_BYTES)
-        return JsonCursor(codecs.iterdecode(blocks, "utf-8", "surrogateescape"), self.label)
+    def _records(self, found: Found, keep_raw: bool) -> Records:
+        return json_records(found, self.label, self._undecodable, keep_raw)
 
-    def _line_records(self) -> Iterator[Record]:
-        blocks = self._file.utf8_blocks(self.options.encoding, _BLOCK_BYTES)
-        for piece in cut_records(blocks, Dialect(), self.label):
-            spans = zip(
-                piece.lines.tolist(), piece.starts.tolist(), piece.ends.tolist(), strict=True
-            )
-            for line, start, end in spans:
-                raw = piece.data[start:end].decode(errors="surrogateescape")
-                if not raw or raw.isspace():
-                    continue
-                try:
-                    yield json_record(line, raw, DECODER.decode(raw), self._undecodable)
-                except json.JSONDecodeError as error:
-                    reason = f"not valid JSON at character {error.colno}: {error.msg}"
-                    yield bad_json(line, raw, reason)
-                except RecursionError:
-                    raise limits.too_deep(self.label, line) from None
+    def _line_records(self, piece: Piece, keep_raw: bool) -> Records:
+        data = piece.data[: piece.ends[-1]]
+        if found := _value_on_each_line(data, piece):
+            return self._records(found, keep_raw)
+        mended, rejects = bytearray(data), []
+        for reason, rows in self._broken_lines(piece).items():
+            broken = piece.select(np.array(rows))
+            for start, end in zip(broken.starts.tolist(), broken.ends.tolist(), strict=True):
+                mended[start:end] = b" " * (end - start)
+            if reason:
+                rejects.append(rejected_as(self.label, broken.lines, reason, broken.raw()))
+        found = _value_on_each_line(bytes(mended), piece)
+        assert found
+        return with_rejects(self._records(found, keep_raw), rejects)
 
-
-def find_records(cursor: JsonCursor, source: str) -> Steps:
-    """The path to a document's only list of objects. With none, the document is the record."""
-    if cursor.peek() != "{":
-        return ()
-    lists = dict(_lists(cursor, (), source))
-    if cursor.peek():
-        return ()
-    paths = [path for path, has_objects in lists.items() if has_objects] or list(lists)
-    if len(paths) > 1:
-        raise several_lists(source, [".".join(path) for path in paths])
-    return paths[0] if paths else ()
+    def _broken_lines(self, piece: Piece) -> dict[str, list[int]]:
+        """By what is wrong with them, which is nothing for a line of unusual spaces."""
+        broken = defaultdict(list)
+        for row, (start, end) in enumerate(zip(piece.starts, piece.ends, strict=True)):
+            text = piece.data[start:end].decode(errors="surrogateescape")
+            try:
+                CHECKER.decode(text)
+            except json.JSONDecodeError as error:
+                reason = f"not valid JSON at character {error.colno}: {error.msg}"
+                broken[reason if text.strip() else ""].append(row)
+            except RecursionError:
+                raise limits.too_deep(self.label, int(piece.lines[row])) from None
+        return broken
 
 
-def _lists(cursor: JsonCursor, path: Steps, source: str) -> Iterator[tuple[Steps, bool]]:
-    """The lists in the next value that hold objects (True) or are empty (False)."""
-    if len(path) > limits.NESTING:
-        raise limits.too_deep(source, cursor.line)
-    if cursor.peek() == "{":
-        for key in cursor.members():
-            yield from _lists(cursor, (*path, key), source)
-    elif cursor.peek() == "[":
-        kinds = {isinstance(cursor.value()[0], dict) for _ in cursor.elements()}
-        if kinds != {False}:
-            yield path, bool(kinds)
-    else:
-        cursor.value()
-
-
-def values_at(cursor: JsonCursor, path: Steps, source: str) -> Iterator[tuple[int, str, Any]]:
-    """The line, text and value of each record at `path`, in each of the input's documents."""
-    while cursor.peek():
-        yield from _descend(cursor, path, source)
-
-
-def _descend(cursor: JsonCursor, path: Steps, source: str) -> Iterator[tuple[int, str, Any]]:
-    if not path:
-        is_list = cursor.peek() == "["
-        for _ in cursor.elements() if is_list else [None]:
-            line = cursor.line
-            value, raw = cursor.value()
-            if is_list or value is not None:
-                yield line, raw, value
-    elif cursor.peek() == "[":
-        for _ in cursor.elements():
-            yield from _descend(cursor, path, source)
-    else:
-        keys = []
-        for key in cursor.members() if cursor.peek() == "{" else []:
-            keys.append(key)
-            if key == path[0]:
-                yield from _descend(cursor, path[1:], source)
-            else:
-                list(_lists(cursor, (), source))
-        if path[0] not in keys:
-            advice = suggest(path[0], keys) if keys else "Check --record-path."
-            raise UsageError(f"{source}, line {cursor.line}: no key '{path[0]}'. {advice}")
+def _value_on_each_line(data: bytes, piece: Piece) -> Found | None:
+    """None unless each line is blank or has one valid value."""
+    tokens = Tokens(data)
+    if len(tokens.faults()) or len(tokens.trailing_commas) or not tokens.is_whole:
+        return None
+    values = tokens.outermost()
+    rows: Integers = piece.starts.searchsorted(tokens.starts[values], "right") - 1
+    if (rows[1:] == rows[:-1]).any() or (tokens.ends[values] > piece.ends[rows]).any():
+        return None
+    return Found(tokens, values, piece.lines[rows], piece.starts[rows], piece.ends[rows])

@@ -1,0 +1,90 @@
+"""What JSON and XML have in common as text: marks that nest, and escapes."""
+
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import Any, cast
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tunelab.engine.convert.arrays import Integers, Mask, text_bytes, to_arrow, to_strings
+from tunelab.engine.convert.spans import cut_out
+from tunelab.engine.sources import bits
+from tunelab.engine.sources.bits import Bits
+from tunelab.targets.encoding import Bytes, raw_values, value_offsets
+
+# Text is shortened in place, so that positions in it stay true. What is left over becomes this
+# byte, which UTF-8 never has.
+GONE = b"\xff"
+OUTSIDE = -1  # in place of a container, for what is in none
+
+
+def bits_of(flags: Mask) -> Bits:
+    packed = np.zeros(len(flags) // 64 + 1, "<u8")
+    packed.view(np.uint8)[: (len(flags) + 7) // 8] = np.packbits(flags, bitorder="little")
+    return packed
+
+
+def containers(depths: NDArray[Any], opens: Mask) -> Integers:
+    """For each mark, the mark that opened the innermost container which is open after it."""
+    order = np.argsort(depths.astype(np.int16), kind="stable")
+    latest = np.maximum.accumulate(np.arange(len(order)) * opens[order])
+    found = np.empty(len(order), np.int64)
+    found[order] = order[latest]
+    found[depths <= 0] = OUTSIDE
+    return found
+
+
+def lines_at(data: bytes, places: Integers, first_line: int) -> Integers:
+    return first_line + np.searchsorted(bits.sparse_positions(bits.find(data, b"\n")), places)
+
+
+def in_spans(places: Integers, starts: Integers, ends: Integers) -> Mask:
+    """The spans are in order, and do not overlap."""
+    return np.searchsorted(starts, places, "right") > np.searchsorted(ends, places, "right")
+
+
+def places_in(starts: Integers, ends: Integers) -> NDArray[np.int32]:
+    """Every place of every span."""
+    lengths = ends - starts
+    places = np.repeat((ends - np.cumsum(lengths)).astype(np.int32), lengths)
+    places += np.arange(len(places), dtype=np.int32)
+    return places
+
+
+def distinct(text: pa.Array) -> tuple[list[bytes], NDArray[np.int32]]:
+    """The distinct values as they first appear, and each value's place among them."""
+    if not len(text):
+        return [], np.zeros(0, np.int32)
+    coded = text.view(pa.binary()).dictionary_encode()
+    return coded.dictionary.to_pylist(), raw_values(coded.indices, np.int32)
+
+
+def strings(values: Sequence[bytes]) -> pa.Array:
+    return to_strings(np.array([0, *accumulate(map(len, values))]), b"".join(values))
+
+
+def respell(text: Bytes, starts: Integers, ends: Integers, spell: Callable[[bytes], bytes]) -> None:
+    """Puts a spelling that is no longer in place of each span. `spell` sees each only once."""
+    if len(starts):
+        found, places = distinct(cut_text(text, starts, ends))
+        spellings = strings([spell(each).ljust(len(each), GONE) for each in found])
+        text[places_in(starts, ends)] = text_bytes(spellings.take(to_arrow(places)))
+
+
+def cut_text(
+    source: Bytes, starts: NDArray[Any], ends: NDArray[Any], valid: Mask | None = None
+) -> pa.Array:
+    """The text of each span, without the bytes that are gone."""
+    text = cut_out(cast(bytes, source.data), starts, ends, valid)
+    data = text_bytes(text)
+    if data.max(initial=0) != GONE[0]:
+        return text
+    offsets = value_offsets(text)
+    gone = bits_of(data == GONE[0])
+    before = np.concatenate([[0], np.cumsum(np.bitwise_count(gone), dtype=np.int64)])
+    words, places = offsets >> 6, (offsets & 63).astype(np.uint64)
+    offsets = offsets - before[words] - np.bitwise_count(gone[words] & ((1 << places) - 1))
+    kept = data.tobytes().translate(None, GONE)
+    return to_strings(offsets, kept, valid)
