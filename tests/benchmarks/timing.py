@@ -49,8 +49,8 @@ class Contender:
             watcher.join()
             if self.stopped_after is None:
                 output.seek(0)
-                failed = any(process.returncode for process in processes)
-                assert not failed, output.read().decode(errors="replace")
+                statuses = [process.returncode for process in processes]
+                assert not any(statuses), f"{statuses}: {output.read().decode(errors='replace')}"
                 self.seconds.append(seconds)
                 self.cpu_seconds.append(_children_cpu() - cpu_before)
 

@@ -4,8 +4,9 @@ import socket
 import struct
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from random import Random
 
 import pyarrow as pa
 import pytest
@@ -30,7 +31,7 @@ PARTITIONED = (
     "(10), PARTITION high VALUES LESS THAN (20), PARTITION higher VALUES LESS THAN (30))",
     "INSERT INTO t VALUES (1)",
 )
-methods = pytest.mark.parametrize("method", ["bulk", "insert"])
+methods = pytest.mark.parametrize("method", ["bulk", "array", "insert"])
 
 
 @methods
@@ -103,6 +104,81 @@ def test_an_instant_is_kept_whatever_the_servers_zone_and_a_zero_stays_zero(mari
     assert run_sql(mariadb_url, "SELECT UNIX_TIMESTAMP(at) FROM t") == [(moment.timestamp(),)]
 
 
+@methods
+@pytest.mark.parametrize("charset", ["utf8mb4", "latin1", "utf16"])
+def test_text_and_bytes_of_any_length_arrive_unchanged(mariadb_url, method, charset):
+    columns = f"id serial, note longtext CHARACTER SET {charset}, data longblob"
+    run_sql(mariadb_url, f"CREATE TABLE t ({columns})")
+    random, expected = Random(1), []
+    for longest in (250, 251, 65_535, 65_536):
+        notes = [
+            "x" * longest,
+            "",
+            None,
+            "\\N",
+            "NULL",
+            "".join(random.choices("é\t\n\r\\\0", k=99)),
+        ]
+        data = [random.randbytes(longest), b"", b"\\N", None, b"\xc3", bytes(range(128, 256))]
+        api.load(pa.table({"note": notes, "data": data}), mariadb_url, "t", {"method": method})
+        expected += zip(notes, data, strict=True)
+    assert run_sql(mariadb_url, "SELECT note, data FROM t ORDER BY id") == expected
+
+
+@methods
+def test_a_uuid_column_of_the_servers_own_type_takes_uuids(mariadb_url, method):
+    run_sql(mariadb_url, "CREATE TABLE t (v uuid)")
+    Path("t.csv").write_text("v\nf06ab7f2-e299-45fd-a183-7bec1fd71492\n")
+    api.load("t.csv", mariadb_url, "t", {"method": method})
+    assert run_sql(mariadb_url, "SELECT v FROM t") == [("f06ab7f2-e299-45fd-a183-7bec1fd71492",)]
+
+
+@methods
+@pytest.mark.parametrize("microsecond", [0, 250_000, 1])
+def test_a_timestamp_keeps_its_fraction(mariadb_url, method, microsecond):
+    moments = [datetime(1969, 12, 31, 23, 59, 59, microsecond), None]
+    moments += [datetime(1, 1, 1) + timedelta(seconds=63_000_001 * n) for n in range(5000)]
+    api.load(pa.table({"at": moments}), mariadb_url, "t", {"method": method})
+    assert run_sql(mariadb_url, "SELECT at FROM t") == [(moment,) for moment in moments]
+
+
+@pytest.mark.parametrize("method", ["bulk", "array"])
+@pytest.mark.parametrize("native", ["date", "datetime"])
+@pytest.mark.parametrize("day", [-800_000, 2_932_897, 24_000_000])
+def test_a_year_beyond_the_servers_calendar_is_refused(mariadb_url, method, native, day):
+    run_sql(mariadb_url, f"CREATE TABLE t (v {native})")
+    days = pa.array([0, day, 1], pa.int32()).view(pa.date32())
+    rows = pa.table({"v": days if native == "date" else days.cast(pa.timestamp("us"))})
+    assert api.load(rows, mariadb_url, "t", {"method": method}, on_error="redirect").rows_rejected
+    assert run_sql(mariadb_url, "SELECT DAY(v), YEAR(v) FROM t") == [(1, 1970), (2, 1970)]
+
+
+@pytest.mark.parametrize("bad", ["7,0", "1000,0.001", "1000,99"], ids=["key", "note", "trigger"])
+def test_arrays_name_a_refused_row_of_any_packet_and_fire_triggers(mariadb_url, bad):
+    run_sql(
+        mariadb_url,
+        "CREATE TABLE t (id int PRIMARY KEY, v decimal(50,2), twice int)",
+        "CREATE TRIGGER doubling BEFORE INSERT ON t FOR EACH ROW BEGIN SET NEW.twice = 2 * NEW.id;"
+        " IF NEW.v = 99 THEN SIGNAL SQLSTATE '45000'; END IF; END",
+    )
+    lines = [f"{number},{number % 9}" for number in range(300)]
+    Path("t.csv").write_text("\n".join(["id,v", *lines[:222], bad, *lines[222:]]))
+    knobs = {"method": "array", "packet_size": 512}
+    assert api.load("t.csv", mariadb_url, "t", knobs, on_error="redirect").rows_rejected == 1
+    assert ",224," in Path("t.rejects.csv").read_text()
+    assert run_sql(mariadb_url, "SELECT count(*), sum(twice) FROM t") == [(300, 299 * 300)]
+
+
+def test_arrays_into_a_binlog_of_statements_name_the_method_that_works(mariadb_url):
+    run_sql(mariadb_url, "SET GLOBAL binlog_format = STATEMENT")
+    try:
+        with pytest.raises(DatabaseError, match="method=bulk"):
+            api.load(pa.table({"a": [1, 2]}), mariadb_url, "t", {"method": "array"})
+        assert api.load(pa.table({"a": [1, 2]}), mariadb_url, "t").rows_loaded == 2
+    finally:
+        run_sql(mariadb_url, "SET GLOBAL binlog_format = DEFAULT")
+
+
 def test_text_keys_that_differ_in_case_or_spaces_stay_apart_in_a_new_table(mariadb_url):
     url = spelled(parse_url(mariadb_url).set(drivername="mysql+pymysql"))
     rows = pa.table({"code": ["a", "A", "a "]})
@@ -118,9 +194,9 @@ def test_a_table_that_cannot_roll_back_is_refused(mariadb_url):
 def test_a_server_without_local_infile_names_the_method_that_works(mariadb_url):
     run_sql(mariadb_url, "SET GLOBAL local_infile = OFF")
     try:
-        with pytest.raises(DatabaseError, match="method=insert"):
+        with pytest.raises(DatabaseError, match="method=array"):
             api.load(pa.table({"a": [1]}), mariadb_url, "t")
-        assert api.load(pa.table({"a": [1]}), mariadb_url, "t", {"method": "insert"}).rows_loaded
+        assert api.load(pa.table({"a": [1]}), mariadb_url, "t", {"method": "array"}).rows_loaded
     finally:
         run_sql(mariadb_url, "SET GLOBAL local_infile = ON")
 

@@ -202,6 +202,7 @@ ENTRIES = {
         TUNELAB,
         _WRITERS,
         _API,
+        Entry("array", "tunelab, method=array", "ours", _tunelab("--set", "method=array")),
         Entry("client", "the client's LOAD DATA", "peer", _load_data, ("mariadb",)),
         _PANDAS,
     ],

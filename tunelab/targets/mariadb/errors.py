@@ -17,8 +17,9 @@ _REFUSALS = {1048, 1263, 1364, 1062, 1586, 1264, 1265, 1292, 1300, 1366, 1367, 1
 _REFUSALS |= {1216, 1452, 1526, 1748, 1118, 1644, 4025, 1369}
 _DENIALS = {1044, 1142, 1143, 1227}
 _ADVICE = {
-    1148: "The server has local_infile off. Turn it on, or use method=insert.",
+    1148: "The server has local_infile off. Turn it on, or use method=array or method=insert.",
     1153: "Raise the server's max_allowed_packet.",
+    4033: "With binlog_format=STATEMENT, use method=bulk.",
 }
 _ADVICE[4166] = _ADVICE[1148]
 

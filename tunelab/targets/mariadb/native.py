@@ -13,8 +13,8 @@ NEVER = {
     "recovery=bulk_logged": "MariaDB has no such level: the binlog is on (full) or off (simple).",
     "recovery=unlogged": "InnoDB writes its redo log for every table.",
     "structure=columnstore": "InnoDB stores tables by row.",
-    "method=driver_bulk": "it is SQL Server's. MariaDB has the methods bulk and insert.",
-    "method=server_file": "it is SQL Server's. MariaDB has the methods bulk and insert.",
+    "method=driver_bulk": "it is SQL Server's. MariaDB has the methods bulk, array and insert.",
+    "method=server_file": "it is SQL Server's. MariaDB has the methods bulk, array and insert.",
     "order_hint=True": "LOAD DATA takes no hint of the rows' order.",
     "keep_nulls=False": "LOAD DATA has no option to put a column's default in the place of a NULL.",
     "fire_triggers=False": "MariaDB cannot switch a trigger off.",
@@ -35,6 +35,7 @@ _FIXED_SETTINGS = {
         price="Nothing keeps the key unique, and a replica applies changes to the table slowly.",
     ),
     "method=bulk": NativeSetting("LOAD DATA LOCAL INFILE"),
+    "method=array": NativeSetting("a prepared INSERT with arrays of parameters"),
     "method=insert": NativeSetting("INSERT statements of many rows"),
     "table_lock=False": NativeSetting("InnoDB's row locks"),
     "check_constraints=False": NativeSetting(
@@ -73,9 +74,9 @@ def native_setting(knob: str, value: KnobValue, table: Table) -> NativeSetting |
         case "table_lock", True:
             return NativeSetting(lock_statement(table), blocks_readers=True)
         case "packet_size", int(size):
-            return NativeSetting(f"LOAD DATA LOCAL's stream in packets of {size:,} bytes")
+            return NativeSetting(f"the rows in packets of {size:,} bytes")
         case "rows_per_batch", int(rows) if rows:
-            return NativeSetting(f"{rows:,} rows a LOAD DATA")
+            return NativeSetting(f"{rows:,} rows a LOAD DATA, or at most in an array")
     return _FIXED_SETTINGS.get(f"{knob}={value}")
 
 

@@ -1,12 +1,12 @@
-"""The two exchanges that PyMySQL's public interface does slowly or unsafely.
+"""The exchanges that PyMySQL's public interface does slowly, unsafely or not at all.
 
-PyMySQL answers LOAD DATA LOCAL by opening whichever file the server names, and reads a result one
-value at a time. This is the only file that uses its internals.
+PyMySQL answers LOAD DATA LOCAL by opening whichever file the server names, reads a result one
+value at a time, and has no prepared statements. This is the only file that uses its internals.
 """
 
 import struct
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import pymysql
@@ -20,9 +20,28 @@ from tunelab.units import KB
 STREAM_NAME = "tunelab-rows"
 # A packet of this size says that another follows as part of it.
 FULL_PACKET = 0xFFFFFF
+ARRAY_HEADER = 7  # bytes before the types: the command, the statement's number and the flags
 
 _FILE_REQUEST, _OK, _END_OF_ROWS, _ERROR = b"\xfb", 0x00, 0xFE, 0xFF
 _packet_header = struct.Struct("<I").unpack_from
+
+# MariaDB's own additions to the protocol.
+_COM_STMT_BULK_EXECUTE, _SENDS_TYPES = 0xFA, struct.pack("<H", 128)
+_BULK_OPERATIONS = struct.pack("<I", 4)
+
+
+class _Driver(pymysql.Connection):
+    """Tells the server at login that it may send arrays of parameters."""
+
+    is_logging_in = True
+
+    def write_packet(self, payload: bytes | memoryview) -> None:
+        # The login, and the request for TLS before it, have 23 spare bytes. MariaDB reads its own
+        # capabilities from the last four if the client's first flag is off.
+        if self.is_logging_in and payload[9:32] == bytes(23):
+            flags = bytes([payload[0] & ~CLIENT.LONG_PASSWORD])
+            payload = b"".join([flags, payload[1:28], _BULK_OPERATIONS, payload[32:]])
+        super().write_packet(payload)
 
 
 class Connection:
@@ -31,9 +50,8 @@ class Connection:
     def __init__(self, options: dict[str, Any]) -> None:
         # The flag lets the server ask for rows. Without `local_infile`, PyMySQL never answers.
         with translated():
-            driver: Any = pymysql.connect(
-                **options, client_flag=CLIENT.LOCAL_FILES, local_infile=False
-            )
+            driver: Any = _Driver(**options, client_flag=CLIENT.LOCAL_FILES, local_infile=False)
+        driver.is_logging_in = False
         self._driver = driver
         self.version: str = self._driver.server_version.removeprefix("5.5.5-")
         self.server_id: int = self._driver.thread_id()
@@ -73,6 +91,27 @@ class Connection:
                     self._end_stream()
                 raise
             return self._end_stream()
+
+    @contextmanager
+    def prepared(self, sql: str, types: bytes) -> Iterator[Callable[[memoryview], Any]]:
+        """Gives a function that runs an INSERT once for an array of rows, as `run` would."""
+        with translated():
+            self._driver._execute_command(COMMAND.COM_STMT_PREPARE, sql)
+            statement = self._driver._read_packet().get_all_data()[1:5]
+            while not self._driver._read_packet().is_eof_packet():
+                pass  # a description of each parameter
+
+        def run(rows: memoryview) -> Any:
+            with translated():
+                command = b"".join([statement, _SENDS_TYPES, types, rows])
+                self._driver._execute_command(_COM_STMT_BULK_EXECUTE, command)
+                return self._result()
+
+        try:
+            yield run
+        finally:
+            with suppress(pymysql.Error):
+                self._driver._execute_command(COMMAND.COM_STMT_CLOSE, statement)
 
     def stream(self, sql: str) -> tuple[list[Any], Iterator[RawRows]]:
         """A result's field descriptors, and its rows as they come."""

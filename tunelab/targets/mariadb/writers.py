@@ -1,38 +1,39 @@
-"""The two ways in which rows reach MariaDB: LOAD DATA LOCAL, and plain INSERT statements.
+"""The ways in which rows reach MariaDB: LOAD DATA LOCAL, arrays of parameters, and plain INSERTs.
 
 LOAD DATA LOCAL never fails on bad data. It changes the value or skips the row, and warns. So
 every warning is raised as a refusal, after which the engine rolls the statement back.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 
 from tunelab.columns import Kind, Table
 from tunelab.errors import DatabaseError, RowsRefused
 from tunelab.knobs import Knobs
 from tunelab.measurements import Applied
-from tunelab.targets.arrays import uuid_text
 from tunelab.targets.base import Encoder
-from tunelab.targets.encoding import joined_bytes
-from tunelab.targets.mariadb import errors
+from tunelab.targets.encoding import joined_bytes, value_offsets
+from tunelab.targets.mariadb import encoders, errors
 from tunelab.targets.mariadb.names import qualified, quote, quote_all, with_settings
-from tunelab.targets.mariadb.protocol import FULL_PACKET, STREAM_NAME
+from tunelab.targets.mariadb.protocol import ARRAY_HEADER, FULL_PACKET, STREAM_NAME
 from tunelab.targets.mariadb.steps import UNCHECKED, CheckedTable
 from tunelab.targets.mariadb.types import IN_UTC
 from tunelab.targets.rows import parameter_groups, values_clause
 from tunelab.targets.session import Writer
-from tunelab.targets.text_rows import encode_text
-from tunelab.units import KB
+from tunelab.units import KB, MB
 
 if TYPE_CHECKING:
     from tunelab.targets.mariadb.connection import MariaDBSession
 
 # About what a socket buffers, so the next packet arrives while the server parses this one.
 _DEFAULT_PACKET = 128 * KB
+# The server answers each array before the next is sent, so a larger one means fewer pauses.
+_DEFAULT_ARRAY = 4 * MB
 # Far below any usual max_allowed_packet, even once the values are written as text.
 _INSERT_BYTES = 128 * KB
 # This note is about the server's binlog_format, and not about any row.
@@ -40,7 +41,9 @@ _UNSAFE_FOR_STATEMENT_BINLOG = 1592
 
 
 def encoder(table: Table, knobs: Knobs) -> Encoder:
-    return _with_uuids_as_text if knobs.method == "insert" else partial(encode_text, table.columns)
+    if knobs.method == "bulk":
+        return partial(encoders.encode_lines, table.columns)
+    return encoders.encode_parameters if knobs.method == "array" else encoders.with_uuids_as_text
 
 
 def begin_statements(table: Table, knobs: Knobs, others: Sequence[Table] = ()) -> list[str]:
@@ -69,12 +72,14 @@ def load_statement(table: Table, knobs: Knobs) -> str:
     # The zone is otherwise left alone, since it also decides what NOW() is in a default.
     if any(column.native.startswith("timestamp") for column in table.columns):
         settings.append(IN_UTC)
-    if knobs.method == "insert":
-        names = quote_all(column.name for column in table.columns)
-        return with_settings(settings, f"INSERT INTO {qualified(table)} ({names})")
+    if knobs.method != "bulk":
+        insert = f"INSERT INTO {qualified(table)} ({quote_all(c.name for c in table.columns)})"
+        marks = f" {values_clause('?', len(table.columns), 1)}" if knobs.method == "array" else ""
+        return with_settings(settings, insert + marks)
+    as_bytes = encoders.needs_no_decoding(table.columns)
     fields, assignments = [], []
     for number, column in enumerate(table.columns):
-        if column.kind is Kind.BINARY or column.native.startswith("bit"):
+        if (column.kind is Kind.BINARY and not as_bytes) or column.native.startswith("bit"):
             value = "UNHEX({})" if column.kind is Kind.BINARY else "CAST({} AS UNSIGNED)"
             fields.append(f"@field_{number}")
             assignments.append(f"{quote(column.name)} = {value.format(fields[-1])}")
@@ -82,14 +87,9 @@ def load_statement(table: Table, knobs: Knobs) -> str:
             fields.append(quote(column.name))
     load = (
         f"LOAD DATA LOCAL INFILE '{STREAM_NAME}' INTO TABLE {qualified(table)} "
-        f"CHARACTER SET utf8mb4 ({', '.join(fields)})"
+        f"CHARACTER SET {'binary' if as_bytes else 'utf8mb4'} ({', '.join(fields)})"
     )
     return with_settings(settings, f"{load} SET {', '.join(assignments)}" if assignments else load)
-
-
-def _with_uuids_as_text(batch: pa.RecordBatch) -> pa.RecordBatch:
-    arrays = [uuid_text(each) if each.type == pa.binary(16) else each for each in batch.columns]
-    return pa.record_batch(arrays, names=batch.schema.names)
 
 
 class _MariaDBWriter(Writer):
@@ -117,6 +117,25 @@ class _MariaDBWriter(Writer):
     def _run(self, statements: Iterable[str]) -> None:
         for statement in statements:
             self.session.execute(statement)
+
+    def _grant_packet_size(self, default: int) -> int:
+        allowed = min(self.session.execute("SELECT @@max_allowed_packet")[0][0], FULL_PACKET) - 1
+        size: int = min(self.knobs.packet_size or default, allowed)
+        note = (
+            "the most that max_allowed_packet and the protocol permit" if size == allowed else None
+        )
+        self._applied["packet_size"] = Applied.granted(self.knobs.packet_size, size, note)
+        return size
+
+    def _run_part(self, statement: Callable[[], Any], rows: int, rows_before: int) -> None:
+        """One of the several statements of a write."""
+        try:
+            with self._finding_the_row():
+                result = statement()
+            self._check(result, rows)
+        except RowsRefused as refusal:
+            refusal.row = None if refusal.row is None else rows_before + refusal.row
+            raise
 
     def _holds_lock(self) -> bool:
         """Under LOCK TABLES, and only then, the server refuses a name that was not locked."""
@@ -166,11 +185,7 @@ class _MariaDBWriter(Writer):
 class LoadDataWriter(_MariaDBWriter):
     def __init__(self, session: "MariaDBSession", table: Table, knobs: Knobs) -> None:
         super().__init__(session, table, knobs)
-        allowed = min(session.execute("SELECT @@max_allowed_packet")[0][0], FULL_PACKET) - 1
-        self._packet_size = min(knobs.packet_size or _DEFAULT_PACKET, allowed)
-        capped = self._packet_size == allowed
-        note = "the most that max_allowed_packet and the protocol permit" if capped else None
-        self._applied["packet_size"] = Applied.granted(knobs.packet_size, self._packet_size, note)
+        self._packet_size = self._grant_packet_size(_DEFAULT_PACKET)
 
     def write(self, wire: Iterable[pa.RecordBatch]) -> None:
         sent = 0
@@ -186,6 +201,27 @@ class LoadDataWriter(_MariaDBWriter):
         self._check(result, sent)
 
 
+class ArrayWriter(_MariaDBWriter):
+    """One prepared INSERT, run for as many rows as fit in a packet. The server parses no lines."""
+
+    def __init__(self, session: "MariaDBSession", table: Table, knobs: Knobs) -> None:
+        super().__init__(session, table, knobs)
+        self._types = encoders.parameter_types(table.columns)
+        self._room = self._grant_packet_size(_DEFAULT_ARRAY) - ARRAY_HEADER - len(self._types)
+
+    def write(self, wire: Iterable[pa.RecordBatch]) -> None:
+        sent = 0
+        with self.session.connection.prepared(self._statement, self._types) as run:
+            for batch in wire:
+                rows = batch.column(0)
+                while len(rows):
+                    offsets = value_offsets(rows)
+                    fitting = np.searchsorted(offsets, int(offsets[0]) + self._room, "right") - 1
+                    count = max(1, int(fitting))
+                    self._run_part(partial(run, joined_bytes(rows[:count])), count, sent)
+                    rows, sent = rows[count:], sent + count
+
+
 class InsertWriter(_MariaDBWriter):
     """INSERT statements of many rows each, with values that the driver writes."""
 
@@ -195,15 +231,14 @@ class InsertWriter(_MariaDBWriter):
             most_rows = max(1, _INSERT_BYTES * batch.num_rows // max(batch.nbytes, 1))
             for values in parameter_groups([batch], most_rows):
                 rows = len(values) // width
-                try:
-                    self._insert(values_clause("%s", width, rows), values, rows)
-                except RowsRefused as refusal:
-                    refusal.row = None if refusal.row is None else sent + refusal.row
-                    raise
+                connection = self.session.connection
+                clause = connection.bind(values_clause("%s", width, rows), values)
+                self._run_part(partial(connection.run, f"{self._statement} {clause}"), rows, sent)
                 sent += rows
 
-    def _insert(self, clause: str, values: list[Any], rows: int) -> None:
-        connection = self.session.connection
-        with self._finding_the_row():
-            result = connection.run(f"{self._statement} {connection.bind(clause, values)}")
-        self._check(result, rows)
+
+WRITERS: dict[str, type[_MariaDBWriter]] = {
+    "bulk": LoadDataWriter,
+    "array": ArrayWriter,
+    "insert": InsertWriter,
+}

@@ -16,6 +16,7 @@ NEVER = {
     "compression=page": "PostgreSQL compresses large values, but not rows or pages.",
     "structure=columnstore": "PostgreSQL stores tables by row.",
     "method=driver_bulk": "it is SQL Server's. PostgreSQL has the methods bulk and insert.",
+    "method=array": "it is MariaDB's. PostgreSQL has the methods bulk and insert.",
     "method=server_file": "it is SQL Server's. PostgreSQL has the methods bulk and insert.",
     "order_hint=True": "COPY takes no hint of the rows' order.",
     "keep_nulls=False": "COPY cannot put a column's default in the place of a NULL.",

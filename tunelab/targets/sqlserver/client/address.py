@@ -141,6 +141,8 @@ class Address:
 
     def why_not(self, method: str) -> str | None:
         """Why the method cannot connect as the URL asks, if it cannot."""
+        if method == "array":
+            return "array is MariaDB's method; on SQL Server, method=insert sends arrays"
         if method == "server_file" and not self.bulk_folder:
             return (
                 "server_file needs a folder that the server can read too: add bulk_folder=FOLDER "
