@@ -1,0 +1,66 @@
+"""A short command does not wait for libraries that it has no use for."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow.csv
+import pyarrow.parquet
+import pytest
+
+from tests.sqlserver.scripted import ScriptedServer
+from tests.sqlserver.tables import NARROW, Described
+from tunelab import api
+
+NOT_FOR_A_LOAD = {
+    *("dask", "distributed", "duckdb", "jinja2", "keyring", "lark", "matplotlib", "pandas"),
+    *("psutil", "pydantic", "rich", "ruamel.yaml", "scipy", "sklearn", "urllib3"),
+    *("pyarrow.dataset", "tunelab.analysis", "tunelab.engine.package", "tunelab.lab"),
+}
+NOT_FOR_HELP = NOT_FOR_A_LOAD | {"apsw", "numpy", "pyarrow", "sqlalchemy", "tunelab.engine"}
+COMMAND = "from tunelab.cli import main; main()"
+# Unlike the command, a caller's process cannot be kept from finding pandas.
+API = "from tunelab import api; assert api.load(*sys.argv[1:]).rows_loaded"
+
+
+def imported(program, *arguments):
+    listing = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); "
+    done = subprocess.run(
+        [sys.executable, "-c", listing + program, *arguments], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    modules = set(done.stdout.splitlines()[-1].split())
+    assert "tunelab.api" in modules
+    return modules
+
+
+@pytest.mark.parametrize("program", [COMMAND, "import tunelab.api"])
+def test_help_and_the_api_import_nothing_heavy(program):
+    assert imported(program, "--help") & NOT_FOR_HELP == set()
+
+
+def test_a_load_imports_only_what_it_needs(target_url):
+    api.generate("orders", 1000, "orders.csv")
+    unwanted = NOT_FOR_A_LOAD | ({"sqlalchemy"} if target_url.startswith("sqlite") else set())
+    unwanted -= {"urllib3"} if target_url.startswith("mssql") else set()
+    creating = imported(API, "orders.csv", target_url, "orders")
+    appending = imported(COMMAND, "load", "orders.csv", "--target", target_url, "--table", "orders")
+    assert (creating | appending) & unwanted == set()
+
+
+def test_a_load_through_sql_servers_client_imports_only_what_it_needs():
+    api.generate("narrow", 1000, "narrow.csv")
+    with ScriptedServer() as server:
+        server.describe(Described(r"tunelab_checkpoint_\w+", NARROW))
+        modules = imported(API, "narrow.csv", server.url(database="shop"), "dbo.narrow")
+    assert modules & NOT_FOR_A_LOAD == set()
+
+
+@pytest.mark.parametrize("name", ["german.csv", "american.csv", "rows.jsonl", "rows.parquet"])
+def test_other_files_load_without_pandas(name, sqlite_url):
+    Path("german.csv").write_text('a;b;c\n1.234,5;31.01.2026;"Köln; Süd"\n', encoding="utf-16")
+    Path("american.csv").write_text('a,b,c\n"1,234.5",1/31/2026 2:05 PM,yes\n', encoding="utf-8")
+    Path("rows.jsonl").write_text(json.dumps({"a": 1.5, "b": "2026-01-31", "c": None}))
+    pyarrow.parquet.write_table(pyarrow.csv.read_csv("american.csv"), "rows.parquet")
+    assert "pandas" not in imported(API, name, sqlite_url, "rows")
