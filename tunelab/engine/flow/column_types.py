@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from tunelab.columns import Column, Kind
 from tunelab.errors import suggest
@@ -33,6 +34,7 @@ _SPELLINGS = {
     "uuid uniqueidentifier": Column("", Kind.UUID),
 }
 _TYPES = {word: column for words, column in _SPELLINGS.items() for word in words.split()}
+_WORDS = {column: words.split()[0] for words, column in _SPELLINGS.items()}
 
 
 def parse_type(name: str, spelling: str) -> Column:
@@ -62,12 +64,13 @@ def parse_type(name: str, spelling: str) -> Column:
     )
 
 
+@lru_cache(maxsize=4096)
 def spell_type(column: Column) -> str:
     if column.kind is Kind.DECIMAL:
         return f"decimal({column.precision},{column.fraction_digits})"
     size = column.scale if column.kind in _TIMES else column.length
     bare = replace(column.portable(), name="", nullable=True, length=None, scale=None)
-    word = next((word for word, known in _TYPES.items() if known == bare), column.kind.value)
+    word = _WORDS.get(bare, column.kind.value)
     return word if size is None else f"{word}({size})"
 
 

@@ -184,7 +184,10 @@ class Execution:
         for edge in edges:
             with edge.target.result.lock:
                 edge.target.result.rows_in += len(batch)
-            narrowed = Batch(batch.rows.select(names_of(edge.columns)), batch.origin)
+            rows, names = batch.rows, names_of(edge.columns)
+            narrowed = Batch(
+                rows if rows.schema.names == names else rows.select(names), batch.origin
+            )
             effects += self._routed(edge.target, edge.target.apply(narrowed), edge.position)
         return effects
 

@@ -26,6 +26,8 @@ from tunelab.engine.flow.placeholders import unknown_parameter
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+# Most conditions are one of these, and are not worth starting DuckDB for.
+PLAIN_CONDITIONS = {"true": True, "false": False}
 # Words that SQL parses as columns, and that are functions where no column has the name.
 _CONSTANTS = ("current_date", "current_time", "current_timestamp", "localtime", "localtimestamp")
 # Wording one failure takes a query of its own, so only so many different ones are worded.
@@ -137,8 +139,8 @@ class Evaluator:
 
     def holds(self, text: str) -> bool:
         """Whether a condition over parameters alone is true."""
-        if text in ("true", "false"):
-            return text == "true"
+        if text in PLAIN_CONDITIONS:
+            return PLAIN_CONDITIONS[text]
         formula = self.parse_constant(text)
         with explained(text):
             result = self.cursor.sql(f"SELECT {formula.sql}::BOOLEAN", params=formula.parameters)

@@ -62,7 +62,7 @@ class Graph:
         for operator in self.operators:
             for edge in operator.inputs:
                 offered = edge.source.columns_of(edge.output)
-                needed = only_needed(names_of(offered), edge.needs)
+                needed = set(only_needed(names_of(offered), edge.needs))
                 edge.columns = tuple(column for column in offered if column.name in needed)
             with self._checking(operator):
                 operator.columns = operator.bind(*(edge.columns for edge in operator.inputs))

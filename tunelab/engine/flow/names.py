@@ -90,8 +90,10 @@ def require_distinct(names: Sequence[str], advice: str) -> None:
 def picked(pairs: Mapping[str, str], columns: Columns) -> tuple[list[str], Columns]:
     """For pairs of `new: old`, the old names as they are spelled, and the new columns."""
     require_distinct(list(pairs), "Rename one.")
-    found = [find_column(old, columns) for old in pairs.values()]
-    return names_of(found), tuple(replace(c, name=new) for c, new in zip(found, pairs, strict=True))
+    by_name = {column.name: column for column in columns}
+    found = [by_name.get(old) or find_column(old, columns) for old in pairs.values()]
+    named = zip(found, pairs, strict=True)
+    return names_of(found), tuple(c if c.name == new else replace(c, name=new) for c, new in named)
 
 
 def renamed(old: str, pairs: Mapping[str, str]) -> str | None:

@@ -80,7 +80,8 @@ class SourceOperator(Operator[OriginSpec]):
         offered = [name for name in self.fields if name in declared or not self.spec.columns]
         names = only_needed(offered, self.wanted) if prunes else self.fields
         require_distinct(names, "Give them different names.")
-        self.unread = [name for name in self.fields if name not in names]
+        read = set(names)
+        self.unread = [name for name in self.fields if name not in read]
         self.policy = self.choose_policy(self.fields)
         columns = self._wished(names) | declared
         inferred = self._opened.inferred

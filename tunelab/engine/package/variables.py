@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from tunelab.engine.flow.expressions import Evaluator
+from tunelab.engine.flow.expressions import PLAIN_CONDITIONS, Evaluator
 from tunelab.engine.flow.scope import NotYet
 from tunelab.engine.package.declarations import Variable
 from tunelab.engine.package.parameters import as_type
@@ -76,7 +76,8 @@ class Variables(Mapping[str, object]):
 
     def check(self, expression: str) -> None:
         """Find what mistakes can be found without the variables' values."""
-        self._evaluator.with_values(self.leniently()).parse_constant(expression)
+        if expression not in PLAIN_CONDITIONS:
+            self._evaluator.with_values(self.leniently()).parse_constant(expression)
 
     def plus(self, slots: Mapping[str, Slot]) -> "Variables":
         return Variables({**self.slots, **slots}, self._evaluator) if slots else self

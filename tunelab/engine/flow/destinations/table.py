@@ -158,6 +158,7 @@ class TableWriter(DatabaseWriter[Load]):
                     session.has_foreign_keys(table) or self.follows_a_writer()
                 )
         self._match(replace(table, key=self.table.key))
+        self._spellings = [self.spelling(name) for name in self._sources]
         self._load = TableLoad(
             database,
             replace(table, key=self.table.key, columns=self.columns),
@@ -176,8 +177,7 @@ class TableWriter(DatabaseWriter[Load]):
             rows = stamped(rows, Column(_STAMP, Kind.INTEGER), self.context.stamp.batch_key)
         rows = rows.select(self._sources).rename_columns(names_of(self.columns))
         errors = self.row_errors(batch.with_rows(rows))
-        spellings = [self.spelling(name) for name in self._sources]
-        values = errors.fit(rows.columns, self.columns, spellings)
+        values = errors.fit(rows.columns, self.columns, self._spellings)
         sound = errors.kept(pa.record_batch(values, names=rows.schema.names))
         with self.result.lock:
             self.bytes += sound.rows.nbytes

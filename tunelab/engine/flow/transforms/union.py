@@ -13,7 +13,7 @@ from tunelab.engine.flow.names import Columns, Needs, at, maybe_column, name_key
 from tunelab.engine.flow.operators import MAIN, Outputs, Spec, Stage
 from tunelab.engine.flow.row_errors import ERROR_COLUMNS, fitted
 from tunelab.engine.flow.transforms.sort import Sorting, SortKey, key_name, sort_keys
-from tunelab.engine.flow.transforms.sorted_inputs import SortedInput, unsorted, windows
+from tunelab.engine.flow.transforms.sorted_inputs import SortedInput, merged, unsorted
 
 
 class _Uniting(Stage[Spec]):
@@ -67,9 +67,7 @@ class DistinctAppender(_Uniting[Union], Sorting[Union]):
             yield from self.in_order(chain(*self.conformed(inputs)), keys, unique=True)
 
 
-class Merger(_Uniting[Merge], Sorting[Merge]):
-    threads = 1  # a window is too small to share out
-
+class Merger(_Uniting[Merge]):
     def needs(self, position: int) -> Needs:
         return needing(self.wanted, map(key_name, self.spec.by))
 
@@ -86,6 +84,4 @@ class Merger(_Uniting[Merge], Sorting[Merge]):
             )
             for name, batches in zip(self.spec.merge, self.conformed(inputs), strict=True)
         ]
-        with self.database():
-            for piles in windows(sides, self.folder):
-                yield from self.in_order(chain(*piles), self._keys, unique=False)
+        yield from ((MAIN, batch) for batch in merged(sides))
