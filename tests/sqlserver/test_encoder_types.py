@@ -83,6 +83,14 @@ def test_utf16_is_pythons_own(texts):
     assert charsets.to_utf16(values).to_pylist() == [text.encode("utf-16-le") for text in texts]
 
 
+def test_long_text_is_converted_whole_wherever_a_character_falls():
+    texts = ["x" * shift + "é€😀" * 20_000 for shift in range(9)]
+    assert charsets.to_utf16(pa.array(texts)).to_pylist() == [t.encode("utf-16-le") for t in texts]
+    texts = [text.replace("😀", "") for text in texts]
+    converted = charsets.to_code_page(pa.array(texts), 1252)
+    assert converted.to_pylist() == [text.encode("cp1252") for text in texts]
+
+
 @pytest.mark.parametrize(
     ("native", "value", "stored"),
     [

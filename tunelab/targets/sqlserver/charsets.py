@@ -1,5 +1,6 @@
 """Text as SQL Server counts and stores it: UTF-16 units, or bytes in a collation's code page."""
 
+import codecs
 from functools import cache
 
 import numpy as np
@@ -7,7 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tunelab.targets.encoding import Bytes, binary_array, joined_bytes, null_mask, value_offsets
+from tunelab.targets.encoding import (
+    Bytes,
+    binary_array,
+    joined_bytes,
+    null_mask,
+    raw_values,
+    value_offsets,
+)
 
 # Windows' numbers for them, which is how COLLATIONPROPERTY names a code page.
 UTF8 = 65001
@@ -15,6 +23,8 @@ UTF16 = 1200
 SINGLE_BYTE = frozenset({437, 850, 874, *range(1250, 1259)})
 
 _PLANE = 0x10000  # no code page but UTF-8 has a character past the first plane
+# Text is converted in pieces that stay in the processor's cache, and need no new pages of memory.
+_PIECE_BYTES = 32 << 10
 
 
 def to_utf16(values: pa.Array) -> pa.Array:
@@ -22,8 +32,7 @@ def to_utf16(values: pa.Array) -> pa.Array:
     data, offsets = _utf8(values)
     if _is_ascii(data):
         return binary_array(offsets * 2, data.astype("<u2").view(np.uint8))
-    encoded = str(data.data, "utf-8").encode("utf-16-le")
-    return binary_array(_unit_offsets(data, offsets) * 2, np.frombuffer(encoded, np.uint8))
+    return _recoded(data, _unit_offsets(data, offsets) * 2, "utf-16-le")
 
 
 def to_code_page(values: pa.Array, code_page: int) -> pa.Array:
@@ -33,8 +42,7 @@ def to_code_page(values: pa.Array, code_page: int) -> pa.Array:
         return binary_array(offsets, data)
     if values.null_count:  # a NULL may hide a value that was rejected
         data, offsets = _utf8(values.fill_null(""))
-    encoded = str(data.data, "utf-8").encode(_codec(code_page))
-    return binary_array(_character_offsets(data, offsets), np.frombuffer(encoded, np.uint8))
+    return _recoded(data, _character_offsets(data, offsets), _codec(code_page))
 
 
 def stored_lengths(values: pa.Array, code_page: int) -> NDArray[np.int32]:
@@ -95,17 +103,30 @@ def _is_ascii(data: Bytes) -> bool:
     return bool(data.max(initial=0) < 0x80)
 
 
-def _count_before(marks: NDArray[np.bool_], offsets: NDArray[np.int32]) -> NDArray[np.int32]:
-    return np.searchsorted(np.flatnonzero(marks), offsets).astype(np.int32)
+def _recoded(data: Bytes, new_offsets: NDArray[np.int32], codec: str) -> pa.Array:
+    recoded, size = np.frombuffer(pa.allocate_buffer(int(new_offsets[-1])), np.uint8), 0
+    pieces = (bytes(data[at : at + _PIECE_BYTES]) for at in range(0, len(data), _PIECE_BYTES))
+    for text in codecs.iterdecode(pieces, "utf-8"):
+        encoded = np.frombuffer(text.encode(codec), np.uint8)
+        recoded[size : size + len(encoded)] = encoded
+        size += len(encoded)
+    return binary_array(new_offsets, recoded)
 
 
 def _character_offsets(data: Bytes, offsets: NDArray[np.int32]) -> NDArray[np.int32]:
-    return offsets - _count_before((data & 0xC0) == 0x80, offsets)
+    # Without the NULLs of the original, since their bytes take room too.
+    lengths = pc.utf8_length(binary_array(offsets, data).view(pa.string()))
+    counted = np.zeros_like(offsets)
+    np.cumsum(raw_values(lengths, np.int32), out=counted[1:])
+    return counted
 
 
 def _unit_offsets(data: Bytes, offsets: NDArray[np.int32]) -> NDArray[np.int32]:
+    units = _character_offsets(data, offsets)
     # A character of four bytes in UTF-8 is a surrogate pair in UTF-16.
-    return _character_offsets(data, offsets) + _count_before(data >= 0xF0, offsets)
+    if data.max(initial=0) >= 0xF0:
+        units += np.searchsorted(np.flatnonzero(data >= 0xF0), offsets)
+    return units
 
 
 def _sum_by_value(

@@ -140,7 +140,8 @@ def add_with_length(
     if nulls is None:
         rows.constant(bytes([matrix.shape[1]]))
     else:
-        rows.fixed(np.where(nulls, np.uint8(null_length), np.uint8(matrix.shape[1])))
+        # Arithmetic is several times as fast as choosing.
+        rows.fixed(nulls * np.uint8(null_length) + ~nulls * np.uint8(matrix.shape[1]))
     rows.optional(matrix, nulls)
 
 

@@ -46,7 +46,7 @@ class InsertWriter(HintedWriter):
         super().__init__(session, table, knobs)
         self._connection = connection
         self._statement = statement(table, knobs)
-        self._types = [_odbc_type(column) for column in table.columns]
+        self._types = [odbc_type(column) for column in table.columns]
         self._array_rows = max(_BUFFER_BYTES // sum(2 * size + 32 for _, size, _ in self._types), 1)
 
     def write(self, wire: Iterable[pa.RecordBatch]) -> None:
@@ -67,7 +67,7 @@ class InsertWriter(HintedWriter):
             self._connection.execute(f"SET IDENTITY_INSERT {quote_table(self.table)} {switch}")
 
 
-def _odbc_type(column: Column) -> tuple[int, int, int]:
+def odbc_type(column: Column) -> tuple[int, int, int]:
     """Type, size and scale. A size of 0 is a max type."""
     if column.kind in _SIMPLE_TYPES:
         return _SIMPLE_TYPES[column.kind], 10 if column.kind is Kind.DATE else 0, 0

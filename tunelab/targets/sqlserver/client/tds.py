@@ -143,16 +143,17 @@ class TdsConnection(Connection):
             self._socket.settimeout(None)
 
     def _send(self, packets: Bytes) -> None:
-        step = _SEND_BYTES // packets.shape[1]
+        size, data = packets.shape[1], packets.reshape(-1).data
+        step = _SEND_BYTES // size * size
         with self._translated():
-            for start in range(0, len(packets), step):
-                some = packets[start : start + step]
+            for start in range(0, len(data), step):
+                some = data[start : start + step]
                 if self._tls is None:
-                    self._socket.sendall(some.data)
+                    self._socket.sendall(some)
                     continue
                 # The server expects each packet in a TLS record of its own.
-                for packet in some:
-                    self._tls.sendall(packet.data)
+                for at in range(0, len(some), size):
+                    self._tls.sendall(some[at : at + size])
                 self._socket.sendall(self._tls.bio_read(2 * _SEND_BYTES))
 
     def _request(self, sql: str, parameters: Sequence[object]) -> Iterator[Row | None]:
