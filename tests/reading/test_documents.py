@@ -3,12 +3,19 @@
 import json
 import pickle
 import random
+from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
 from xml.etree import ElementTree
 
+import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.reading.support import REDIRECT, read, read_text, saved
+from tunelab.engine.convert.nested import describe
+from tunelab.engine.convert.printing import to_text
 from tunelab.engine.sources import json_files, xml_files
 from tunelab.errors import BadRow, UsageError
 
@@ -207,3 +214,36 @@ def test_xml_documents(monkeypatch, size, prolog):
     assert_gives(outcome, list(map(xml_fields, tree[1])))
     assert outcome.raw == records
     assert outcome.lines == [1 + n + "".join(records[:n]).count("\n") for n in range(60)]
+
+
+def test_records_that_start_late_are_not_mistaken_for_what_repeats_before_them(monkeypatch):
+    monkeypatch.setattr(xml_files, "_BLOCK_BYTES", 60)
+    notes = '<head><note by="x"/><note by="y"/></head>' + " " * 100
+    assert read(saved(f'<t>{notes}<r n="1"/><r n="2"/></t>', "a.xml")).rows == [(1,), (2,)]
+
+
+MOMENTS = st.datetimes(datetime(1900, 1, 1), datetime(2200, 1, 1)) | st.just(datetime(2024, 1, 1))
+SCALARS = [
+    (pa.int32(), st.integers(-9, 9)),
+    (pa.bool_(), st.booleans()),
+    (pa.float64(), st.floats() | st.floats(-1e10, 1e10)),
+    (pa.float32(), st.floats(width=32)),
+    (pa.string(), st.text(CHARACTERS)),
+    (pa.binary(), st.binary(max_size=3)),
+    (pa.date32(), st.dates()),
+    (pa.decimal128(12, 9), st.decimals(-1, 1, places=9) | st.just(Decimal("1e-8"))),
+    (pa.timestamp("us"), MOMENTS),
+    (pa.timestamp("ms", "UTC"), MOMENTS),
+]
+
+
+@pytest.mark.parametrize(("kind", "values"), SCALARS, ids=[str(kind) for kind, _ in SCALARS])
+@settings(max_examples=20)
+@given(data=st.data())
+def test_nested_arrow_values_are_spelled_as_the_json_module_spells_them(kind, values, data):
+    values |= st.none()
+    pairs = st.lists(st.tuples(st.text("ab"), values), max_size=2) | st.none()
+    rows = st.fixed_dictionaries({'é"': st.lists(values, max_size=3) | st.none(), "m": pairs})
+    nested = pa.struct({'é"': pa.list_(kind), "m": pa.map_(pa.string(), kind)})
+    array = pa.array(data.draw(st.lists(rows | st.none(), min_size=2, max_size=5)), nested)[1:]
+    assert to_text(array).to_pylist() == list(map(describe, array.to_pylist()))

@@ -1,7 +1,6 @@
 """Values as canonical text, which reads back unchanged."""
 
 import binascii
-import json
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 from tunelab.columns import EXACT_TIMESTAMP, Column, Kind
 from tunelab.engine.convert.arrays import is_true, only, present, to_arrow, to_strings
 from tunelab.engine.convert.moments import SECOND, moments_of
+from tunelab.engine.convert.nested import describe, json_text
 from tunelab.targets.encoding import joined_bytes, value_offsets
 
 
@@ -50,8 +50,10 @@ def to_text(array: pa.Array, column: Column | None = None) -> pa.Array:
         return _join([to_text(values.view(pa.timestamp(kind.unit))), "+00:00"])
     if pa.types.is_timestamp(kind) or pa.types.is_time(kind):
         return _without_final_zeros(values.cast(pa.string()), kind.unit != "s")
-    if pa.types.is_nested(kind) or pa.types.is_duration(kind) or pa.types.is_interval(kind):
-        return pa.array([_describe(value) for value in values.to_pylist()], pa.string())
+    if pa.types.is_nested(kind) and not pa.types.is_union(kind):
+        return json_text(values)
+    if pa.types.is_union(kind) or pa.types.is_duration(kind) or pa.types.is_interval(kind):
+        return pa.array([describe(value) for value in values.to_pylist()], pa.string())
     text = values.cast(pa.string())
     return _without_exponents(text, values) if pa.types.is_decimal(kind) else text
 
@@ -110,11 +112,3 @@ def _without_exponents(text: pa.Array, decimals: pa.Array) -> pa.Array:
     encoded = pc.dictionary_encode(decimals.filter(tiny))
     plain = pa.array([f"{value:f}" for value in encoded.dictionary.to_pylist()])
     return pc.replace_with_mask(text, tiny, plain.take(encoded.indices))
-
-
-def _describe(value: Any) -> str | None:
-    if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_describe)
-    if isinstance(value, bytes):
-        return f"0x{value.hex()}"
-    return None if value is None else str(value)

@@ -21,6 +21,7 @@ from tunelab.engine.sources.header import field_names
 from tunelab.engine.sources.text import TextSource
 from tunelab.errors import TunelabError, UsageError
 from tunelab.file_options import FileOptions
+from tunelab.targets.encoding import joined_bytes
 
 Steps = tuple[str, ...]
 
@@ -67,6 +68,10 @@ class Records:
     members: Members
     raw: pa.Array | None
     rejected: pa.RecordBatch | None = None  # by line
+
+
+class WrongGuess(Exception):
+    """The input's end has shown that the records are others than were given. Parse it again."""
 
 
 class _Kept:
@@ -131,6 +136,12 @@ class DocumentSource(TextSource):
     @cached_property
     def _outline(self) -> tuple[list[str], list[str], int]:
         """The keys of all records, their names as fields, and the number of records."""
+        try:
+            return self._first_reading()
+        except WrongGuess:
+            return self._first_reading()
+
+    def _first_reading(self) -> tuple[list[str], list[str], int]:
         keys: dict[str, slice] = {}
         count, rejected = 0, None
         for records in self._kept.keep(self.parse(keep_raw=False)):
@@ -166,7 +177,11 @@ class DocumentSource(TextSource):
         for records in parsed:
             count, start = len(records.lines), 0
             # As columns, records take room for every field, however few they have.
-            row_bytes = 4 * len(self.fields()) + records.members.values.nbytes // max(count, 1) + 1
+            row_bytes = (
+                4 * len(self.fields())
+                + len(joined_bytes(records.members.values)) // max(count, 1)
+                + 1
+            )
             while True:
                 stop = min(count, start + room // row_bytes + 1)
                 part.append(_Run(records, start, stop))

@@ -33,9 +33,12 @@ from tunelab.errors import TunelabError, UsageError, suggest
 from tunelab.file_options import FileOptions
 
 _BYTES_PER_CELL = 16
+_CELLS_AT_ONCE = 100_000
 
 
 def _cell_text(cell: Any) -> str | None:
+    if type(cell) is str:  # the commonest, as an empty cell is one too
+        return cell or None
     match cell:
         case bool():
             return "true" if cell else "false"
@@ -48,7 +51,7 @@ def _cell_text(cell: Any) -> str | None:
             return f"{'-' if cell.days < 0 else ''}{hours:02}{str(rest)[1:]}"
         case CellError():
             return cell.value
-    return str(cell) or None
+    return str(cell)
 
 
 class ExcelSource(TextSource):
@@ -130,9 +133,10 @@ class ExcelSource(TextSource):
         if not sheet.height:
             raise TunelabError(f"The sheet '{sheet.name}' of {self.label} is empty.")
         rows, parts = sheet.iter_rows(preserve_errors=True), []
-        while some := list(islice(rows, 10_000)):
+        while some := list(islice(rows, _CELLS_AT_ONCE // sheet.width + 1)):
             columns = [
-                pa.array(map(_cell_text, cells), pa.string()) for cells in zip(*some, strict=True)
+                pa.array(list(map(_cell_text, cells)), pa.string())
+                for cells in zip(*some, strict=True)
             ]
             parts.append(pa.record_batch(columns, names=[str(at) for at in range(len(columns))]))
         return pa.concat_batches(parts)

@@ -12,11 +12,11 @@ import numpy as np
 
 from tunelab.engine.convert.arrays import Integers, Mask
 from tunelab.engine.convert.spans import cut_out
-from tunelab.engine.sources import limits
+from tunelab.engine.sources import bits, limits
 from tunelab.engine.sources.documents import Steps, several_lists
 from tunelab.engine.sources.json_records import Found
 from tunelab.engine.sources.json_tokens import COMMA, KEY, LIST, OBJECT, WORD, Tokens, key_of
-from tunelab.engine.sources.markup import OUTSIDE, distinct, in_spans, lines_at
+from tunelab.engine.sources.markup import OUTSIDE, distinct, in_spans
 from tunelab.errors import BadRow, UsageError, suggest
 
 _DEEPEST = 2 * limits.NESTING  # for a record and what surrounds it
@@ -159,7 +159,8 @@ def values_at(blocks: Iterable[bytes], path: Steps, source: str) -> Iterator[Fou
         records = block.records[tokens.starts[block.records] < cut]
         if len(records):
             starts = tokens.starts[records]
-            lines = lines_at(tokens.data, starts, block.line)
+            line_ends = bits.sparse_positions(bits.find(tokens.data, b"\n"))
+            lines = block.line + line_ends.searchsorted(starts)
             yield Found(tokens, records, lines, starts, tokens.ends[records])
 
 

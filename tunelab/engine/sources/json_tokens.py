@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from tunelab.engine.convert.arrays import Integers, Mask, matches
+from tunelab.engine.convert.arrays import Integers, Mask, matches, text_bytes, to_strings
 from tunelab.engine.convert.spans import cut_out
 from tunelab.engine.sources import bits
 from tunelab.engine.sources.markup import OUTSIDE, bits_of, containers
@@ -21,6 +21,7 @@ _FIRST_BYTES = {
 }
 _KINDS = bytes(_FIRST_BYTES.get(chr(byte), WORD) for byte in range(256))
 _WORDS = r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?|true|false|null|NaN|-?Infinity"
+_MANY_WORDS = rf"(({_WORDS})[\s,\]}}])*"
 _IS_HEX = np.isin(np.arange(256), list(b"0123456789abcdefABCDEF"))
 _IS_ESCAPE = np.isin(np.arange(256), list(b'"\\/bfnrtu'))
 _RIGHT, _WRONG, _TRAILING_COMMA = range(3)
@@ -66,7 +67,9 @@ class Tokens:
         quotes = bits.find(data, b'"')
         self.escapes = np.zeros(0, np.int64)
         if b"\\" in data:
-            escapes = bits.find(data, b"\\") & ~bits.after(bits.find(data, b"\\\\"))
+            escapes = bits.find(data, b"\\")
+            if (escapes & bits.after(escapes)).any():
+                escapes &= ~bits.after(bits.find(data, b"\\\\"))
             quotes &= ~bits.after(escapes)
             self.escapes = bits.sparse_positions(escapes)
         quoted = bits.between(quotes)
@@ -126,6 +129,10 @@ class Tokens:
     def faults(self) -> Integers:
         """Places at which the text is not JSON, other than trailing commas and an early end."""
         words = np.flatnonzero(self.kinds == WORD)
+        # One match of them all, each with the byte that ends it, is faster than one of each.
+        listed = text_bytes(cut_out(self.data, self.starts[words[:-1]], self.ends[words[:-1]] + 1))
+        if matches(to_strings(np.array([0, len(listed)]), listed), _MANY_WORDS)[0]:
+            words = words[-1:]
         starts = self.starts[words]
         unknown = ~matches(cut_out(self.data, starts, self.ends[words]), _WORDS)
         letters = self.view.take(self.escapes + 1, mode="clip")

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from tunelab.engine.convert.arrays import Integers, Mask, text_bytes, to_arrow, to_strings
 from tunelab.engine.convert.spans import cut_out
-from tunelab.engine.sources import bits
 from tunelab.engine.sources.bits import Bits
 from tunelab.targets.encoding import Bytes, raw_values, value_offsets
 
@@ -34,10 +33,6 @@ def containers(depths: NDArray[Any], opens: Mask) -> Integers:
     found[order] = order[latest]
     found[depths <= 0] = OUTSIDE
     return found
-
-
-def lines_at(data: bytes, places: Integers, first_line: int) -> Integers:
-    return first_line + np.searchsorted(bits.sparse_positions(bits.find(data, b"\n")), places)
 
 
 def in_spans(places: Integers, starts: Integers, ends: Integers) -> Mask:

@@ -6,9 +6,9 @@ elements, since a call for each would take ten times as long as the parsing.
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 from typing import NoReturn
 from xml.parsers import expat
 
@@ -21,11 +21,12 @@ from tunelab.engine.sources.documents import (
     DocumentSource,
     Records,
     Steps,
+    WrongGuess,
     path_steps,
     several_lists,
 )
 from tunelab.engine.sources.files import InputFile
-from tunelab.engine.sources.xml_records import xml_records
+from tunelab.engine.sources.xml_records import Defaults, xml_records
 from tunelab.engine.sources.xml_tags import Tags, local
 from tunelab.errors import BadRow, UsageError, suggest
 from tunelab.file_options import FileOptions
@@ -64,36 +65,51 @@ class _Checker:
             self.defaults.setdefault((element, name), value)
 
 
-def _tags_of(
-    blocks: Iterable[bytes], source: str, unfinished: Callable[[Tags], Integers]
-) -> Iterator[tuple[Tags, int]]:
-    """A block at a time, with the number of its first tags that only open again what was open.
+class _Outline:
+    """How many elements each path has, and which have fields."""
 
-    An empty block ends the document. The next text starts with any element that is `unfinished`.
-    """
-    line, waiting, size, enough, reopened = 1, [], 0, 0, 0
-    for block in blocks:
-        waiting.append(block or b"<")  # so that the document's last tag is not the text's
-        size += len(block)
-        if block and size < enough:
-            continue
-        tags = Tags(b"".join(waiting), line, source)
-        yield tags, reopened
-        first = int(unfinished(tags).min(initial=len(tags.starts)))
-        cut = int(tags.starts[first]) if first < len(tags.starts) else tags.rest
-        reopening = tags.reopening(first)
-        line, reopened = int(tags.lines(np.array([cut]))[0]), reopening.count(b"<")
-        waiting = [reopening + tags.data[cut:]]
-        if (size := len(waiting[0])) > limits.RECORD_BYTES:
-            raise limits.record_too_long(source, line)
-        # Doubling keeps the work on one very long record in proportion to its length.
-        enough = min(2 * size, limits.RECORD_BYTES + 1)
+    def __init__(self, source: str) -> None:
+        self._source = source
+        self.counts: Counter[Steps] = Counter()
+        self._with_attributes: set[Steps] = set()
+
+    def add(self, tags: Tags, part: slice) -> "_Outline":
+        paths, numbers = tags.paths
+        found = np.bincount(numbers[part], minlength=len(paths)).tolist()
+        self.counts.update(dict(zip(paths[1:], found[1:], strict=True)))
+        limits.check_columns(self._source, len(self.counts))
+        owners = np.flatnonzero(np.bincount(numbers[tags.owners]))
+        self._with_attributes.update(paths[number] for number in owners)
+        return self
+
+    def record_paths(self, record_path: str | None, defaults: Defaults) -> set[Steps]:
+        counts = self.counts
+        if record_path:
+            steps = tuple(map(local, path_steps(record_path)))
+            if paths := {path for path in counts if path[-len(steps) :] == steps}:
+                return paths
+            advice = suggest(".".join(steps), {".".join(path[-len(steps) :]) for path in counts})
+            raise UsageError(f"{self._source} has no element '{record_path}'. {advice}")
+        with_defaults = {local(element) for element, _ in defaults}
+        with_fields = self._with_attributes | {path[:-1] for path in counts}
+        with_fields.update(path for path in counts if path[-1] in with_defaults)
+        # The records are the outermost elements that repeat, or else the only one with fields.
+        rich = [path for path in counts if path in with_fields and len(path) > 1]
+        candidates = [path for path in rich if counts[path] > 1] or rich or list(counts)[1:]
+        depth = min(map(len, candidates), default=0)
+        outermost = [path for path in candidates if len(path) == depth]
+        if not rich and len(outermost) > 1:
+            return {outermost[0][:1]}
+        if len(outermost) > 1:
+            raise several_lists(self._source, [".".join(path[1:]) for path in outermost])
+        return set(outermost)
 
 
 class XmlSource(DocumentSource):
     def __init__(self, file: InputFile, options: FileOptions) -> None:
         super().__init__(file.label, options)
         self._file = file
+        self._paths: set[Steps] | None = None
         declared = _DECLARED_ENCODING.match(file.start(200))
         # A declaration that can be read as ASCII is wrong about UTF-16, as .NET's often are.
         if declared and not options.encoding and not declared[1].lower().startswith(b"utf"):
@@ -104,64 +120,54 @@ class XmlSource(DocumentSource):
         yield b""
 
     def parse(self, keep_raw: bool) -> Iterator[Records]:
-        wanted = self._paths
+        """The first time, this goes by the file's start for which elements are the records."""
 
-        def depths(tags: Tags) -> list[int]:
-            """For each path, the length of the outermost wanted one that leads to it, or 0."""
-            return [
-                next((size for size in range(len(path) + 1) if path[:size] in wanted), 0)
-                for path in tags.paths[0]
-            ]
+        def read(found: tuple[Tags, Integers, list[int]]) -> Records:
+            return xml_records(*found, self._defaults, keep_raw)
 
-        def records(tags: Tags, whole: bool) -> Integers:
-            paths, numbers = tags.paths
-            is_record = np.array(
-                [0 < n == len(p) for n, p in zip(depths(tags), paths, strict=True)]
-            )
-            found = np.flatnonzero(is_record[numbers])
-            return np.compress((tags.last_tags[found] < len(tags.starts)) == whole, found)
-
-        def read(tags: Tags) -> Records:
-            return xml_records(tags, records(tags, True), depths(tags), self._defaults, keep_raw)
-
-        texts = _tags_of(self._blocks(), self.label, lambda tags: records(tags, False))
-        return ordered_map(read, (tags for tags, _ in texts if len(records(tags, True))))
-
-    def _survey_paths(self) -> tuple[Counter[Steps], set[Steps]]:
-        """How many elements each path has, and the paths whose elements have fields."""
-        counts: Counter[Steps] = Counter()
-        with_fields: set[Steps] = set()
-        checker = _Checker(self.label)
-        blocks = map(checker.check, self._blocks())
-        for tags, reopened in _tags_of(blocks, self.label, lambda tags: tags.elements[:0]):
-            paths, numbers = tags.paths
-            found = np.bincount(numbers[reopened:], minlength=len(paths)).tolist()
-            counts.update(dict(zip(paths[1:], found[1:], strict=True)))
-            limits.check_columns(self.label, len(counts))
-            with_fields.update(
-                paths[at] for at in np.flatnonzero(np.bincount(numbers[tags.owners]))
-            )
+        if self._paths is not None:
+            yield from ordered_map(read, self._records(self._blocks(), _Outline(self.label)))
+            return
+        checker, outline = _Checker(self.label), _Outline(self.label)
         self._defaults = checker.defaults
-        with_defaults = {local(element) for element, _ in self._defaults}
-        with_fields.update(path for path in counts if path[-1] in with_defaults)
-        return counts, with_fields | {path[:-1] for path in counts}
+        yield from ordered_map(read, self._records(map(checker.check, self._blocks()), outline))
+        self._paths = outline.record_paths(self.options.record_path, self._defaults)
+        if self._paths != self._guessed:
+            raise WrongGuess
 
-    @cached_property
-    def _paths(self) -> set[Steps]:
-        counts, with_fields = self._survey_paths()
-        if self.options.record_path:
-            steps = tuple(map(local, path_steps(self.options.record_path)))
-            if paths := {path for path in counts if path[-len(steps) :] == steps}:
-                return paths
-            advice = suggest(".".join(steps), {".".join(path[-len(steps) :]) for path in counts})
-            raise UsageError(f"{self.label} has no element '{self.options.record_path}'. {advice}")
-        # The records are the outermost elements that repeat, or else the only one with fields.
-        rich = [path for path in counts if path in with_fields and len(path) > 1]
-        candidates = [path for path in rich if counts[path] > 1] or rich or list(counts)[1:]
-        depth = min(map(len, candidates), default=0)
-        outermost = [path for path in candidates if len(path) == depth]
-        if not rich and len(outermost) > 1:
-            return {outermost[0][:1]}
-        if len(outermost) > 1:
-            raise several_lists(self.label, [".".join(path[1:]) for path in outermost])
-        return set(outermost)
+    def _guess(self, tags: Tags) -> set[Steps]:
+        """Only elements that repeat, since a lone one may hold all the rest of the file."""
+        start = _Outline(self.label).add(tags, slice(None))
+        with suppress(UsageError):
+            paths = start.record_paths(self.options.record_path, self._defaults)
+            return {path for path in paths if start.counts[path] > 1}
+        return set()
+
+    def _records(
+        self, blocks: Iterable[bytes], outline: _Outline
+    ) -> Iterator[tuple[Tags, Integers, list[int]]]:
+        """Each block's whole records. The next starts with tags that open again what was open."""
+        line, waiting, size, enough, reopened = 1, [], 0, 0, 0
+        wanted = self._paths
+        for block in blocks:
+            waiting.append(block or b"<")  # so that the document's last tag is not the text's
+            size += len(block)
+            if block and size < enough:
+                continue
+            tags = Tags(b"".join(waiting), line, self.label)
+            if wanted is None:
+                wanted = self._guessed = self._guess(tags)
+            records, depths = tags.at_paths(wanted)
+            is_whole = tags.last_tags[records] < len(tags.starts)
+            first_left = int(records[~is_whole].min(initial=len(tags.starts)))
+            outline.add(tags, slice(reopened, first_left))
+            if is_whole.any():
+                yield tags, records[is_whole], depths
+            cut = tags.rest if is_whole.all() else int(tags.starts[first_left])
+            reopening = tags.reopening(first_left)
+            line, reopened = int(tags.lines(np.array([cut]))[0]), reopening.count(b"<")
+            waiting = [reopening + tags.data[cut:]]
+            if (size := len(waiting[0])) > limits.RECORD_BYTES:
+                raise limits.record_too_long(self.label, line)
+            # Doubling keeps the work on one very long record in proportion to its length.
+            enough = min(2 * size, limits.RECORD_BYTES + 1)

@@ -16,6 +16,7 @@ from tunelab.engine.convert.arrays import (
     text_bytes,
     to_arrow,
 )
+from tunelab.engine.convert.nested import json_lists, json_text
 from tunelab.engine.convert.spans import cut_out
 from tunelab.engine.sources import limits
 from tunelab.engine.sources.documents import Members, Records
@@ -25,8 +26,6 @@ from tunelab.targets.encoding import value_offsets
 
 # What a document's own DTD gives an element that lacks an attribute: by element and attribute.
 Defaults = Mapping[tuple[str, str], str]
-# XML has no other control characters. The backslash is first, as the other escapes add one.
-_JSON_ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 
 
 def xml_records(
@@ -110,28 +109,15 @@ def _with_lists(members: Members) -> Members:
     count = len(members.rows)
     follows = _flags(repeats, count)
     is_listed = follows | _flags(repeats - 1, count)
-    items = members.values.filter(to_arrow(is_listed))
-    for character, escape in _JSON_ESCAPES.items():
-        if (text_bytes(items) == ord(character)).any():
-            items = pc.replace_substring(items, character, escape)
-    items = pc.coalesce(_enclosed('"', items, '"'), _word("null"))
-    bounds = np.append(np.flatnonzero(~follows[is_listed]), len(items)).astype(np.int32)
-    lists = pc.binary_join(pa.ListArray.from_arrays(to_arrow(bounds), items), _word(", "))
+    items = json_text(members.values.filter(to_arrow(is_listed)))
+    lists = json_lists(np.append(np.flatnonzero(~follows[is_listed]), len(items)), items, ", ")
 
     firsts = np.flatnonzero(~follows)
     places = firsts.copy()
     places[is_listed[firsts]] = count + np.arange(len(lists))
-    values = pa.concat_arrays([members.values, _enclosed("[", lists, "]")]).take(to_arrow(places))
+    values = pa.concat_arrays([members.values, lists]).take(to_arrow(places))
     keys = {
         key: slice(*firsts.searchsorted([part.start, part.stop]).tolist())
         for key, part in members.keys.items()
     }
     return Members(keys, members.rows[firsts], values)
-
-
-def _word(text: str) -> pa.Scalar:
-    return repeated(text, 1)[0]
-
-
-def _enclosed(before: str, text: pa.Array, after: str) -> pa.Array:
-    return pc.binary_join_element_wise(_word(before), text, _word(after), _word(""))

@@ -17,7 +17,6 @@ from tunelab.engine.sources.markup import (
     cut_text,
     distinct,
     in_spans,
-    lines_at,
     places_in,
     respell,
 )
@@ -55,11 +54,12 @@ class Tags:
         if b"\r" in data:
             data = data.replace(b"\r\n", GONE + b"\n").replace(b"\r", b"\n")
         self._unified, self._view = data, np.frombuffer(data, np.uint8)
+        self._line_ends = bits.sparse_positions(bits.find(data, b"\n"))
         self._find_tags()
         self._find_elements()
 
     def lines(self, places: Integers) -> Integers:
-        return lines_at(self._unified, places, self.line)
+        return self.line + self._line_ends.searchsorted(places)
 
     def _find_tags(self) -> None:
         data, view = self._unified, self._view
@@ -147,6 +147,13 @@ class Tags:
             paths = [(*above[parent], local(names[name])) for parent, name in pairs]
             numbers[tags] = np.array([known.setdefault(path, len(known)) for path in paths])[places]
         return list(known), numbers
+
+    def at_paths(self, wanted: set[Steps]) -> tuple[Integers, list[int]]:
+        """The outermost elements on those paths and, for each path, the depth of its own, or 0."""
+        paths, numbers = self.paths
+        depths = [next((n for n in range(len(p) + 1) if p[:n] in wanted), 0) for p in paths]
+        is_wanted = np.array([0 < n == len(path) for n, path in zip(depths, paths, strict=True)])
+        return np.flatnonzero(is_wanted[numbers]), depths
 
     def reopening(self, tag: int) -> bytes:
         """Start tags for the elements that are open before a tag."""
