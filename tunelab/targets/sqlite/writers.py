@@ -22,6 +22,7 @@ from tunelab.targets.sqlite.connection import DATA_ERRORS
 from tunelab.targets.sqlite.feed import LARGEST_CELL
 from tunelab.targets.sqlite.records import decode_cell
 from tunelab.targets.sqlite.refusals import BROKEN_FOREIGN_KEY, explain_refusal
+from tunelab.targets.sqlite.write_behind import WriteBehind
 
 if TYPE_CHECKING:
     from tunelab.targets.sqlite.session import SqliteSession
@@ -77,6 +78,7 @@ class _SqliteWriter(Writer):
         # A view's triggers store its rows, and SQLite counts no change for those.
         self._counts_rows = catalog.listed(table.name, "type") != "view"
         self._locked = False
+        self._write_behind = WriteBehind(self._connection)
 
     @abstractmethod
     def _send(self, batch: pa.RecordBatch) -> int:
@@ -100,6 +102,7 @@ class _SqliteWriter(Writer):
             for batch in wire:
                 with self._errors():
                     self._write_batch(batch, sent)
+                    self._write_behind.sent(batch.nbytes)
                 sent += batch.num_rows
 
     def applied(self) -> dict[str, Applied]:
