@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -17,6 +18,13 @@ def ordered_map(
     work: Callable[[Item], Result], items: Iterable[Item]
 ) -> Generator[Result, None, None]:
     """The results in the items' order, computed only a little ahead of the caller."""
+    items = iter(items)
+    first = list(islice(items, 2))
+    if len(first) < 2:  # starting a thread takes as long as a small file does
+        yield from map(work, first)
+        return
+    items = chain(iter(first), items)
+    del first
     pool = ThreadPoolExecutor(THREADS, thread_name_prefix="tunelab-read")
     pending: deque[Future[Result]] = deque()
     try:

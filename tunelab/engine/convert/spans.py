@@ -20,6 +20,13 @@ class Spans:
     lengths: Integers
     valid: Mask | None = None  # false for a NULL, whose length is 0
 
+    @classmethod
+    def between(cls, data: bytes, starts: Integers, ends: Integers) -> "Spans":
+        """An empty value is NULL."""
+        lengths = ends - starts
+        valid = lengths > 0
+        return cls(data, starts, lengths, None if valid.all() else valid)
+
     @cached_property
     def longest(self) -> int:
         return int(self.lengths.max(initial=0))
@@ -43,7 +50,7 @@ class Spans:
         count, width = len(self.starts), self.longest
         filled = count if self.valid is None else np.count_nonzero(self.valid)
         # numpy copies values of one length twice as fast as Arrow. NULLs then take room too.
-        if width and 2 * filled > count and self.lengths.sum() == width * filled:
+        if width and 2 * filled > count and np.count_nonzero(self.lengths == width) == filled:
             values = self.windows(width)
             if self.valid is not None:  # a NULL's window may end in the middle of a character
                 values[np.flatnonzero(~self.valid)] = values[self.valid.argmax()]

@@ -91,7 +91,7 @@ def _count_votes(rows: pa.RecordBatch) -> Integers:
         return votes
     text = pa.concat_arrays([rows.column(int(field)) for field in fields])
     voters = np.flatnonzero(
-        (byte_lengths(text) <= _LONGEST_VOTER) & matches(text, r"[^\pL.,/]*[.,/-]\d.*")
+        (byte_lengths(text) <= _LONGEST_VOTER) & matches(text, r"[^a-zA-Z.,/]*[.,/-]\d.*")
     )
     text = text.take(to_arrow(voters))
     for row, pattern in enumerate(_BALLOTS.values()):

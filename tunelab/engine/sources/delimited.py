@@ -18,9 +18,9 @@ from tunelab.engine.sources.fields import Shortcut, begins_with, cut_field
 from tunelab.engine.sources.files import InputFile
 from tunelab.engine.sources.header import (
     field_names,
-    filled,
     find_header,
     is_underline,
+    is_used,
     require_header,
 )
 from tunelab.engine.sources.lines import FOOTER, SAMPLE_BYTES, SAMPLE_RECORDS, LineSource, is_footer
@@ -60,30 +60,29 @@ class DelimitedSource(LineSource):
 
     def _read_header(self) -> None:
         records = self._first_records()
-        rows = [[cell.decode(errors="replace") for cell in cells] for _, cells in records]
+        rows = [[cell.decode(errors="replace") for cell in cells] for *_, cells in records]
         rows = [[] if re.fullmatch(FOOTER, "".join(row)) else row for row in rows]
-        if not any(map(filled, rows)):
+        if not any(map(is_used, rows)):
             if not self.options.header:  # as bcp exports a table without rows
                 self._names = list(self.options.names or ())
                 self._width = max(len(self._names), 1)
                 return
             raise TunelabError(f"{self.label} is empty: it has no header and no rows.")
         if not self.options.header:
-            widths = [len(row) for row in rows if filled(row)]
+            widths = [len(row) for row in rows if is_used(row)]
             self._width = max(widths, key=widths.count)
             names = [""] * self._width
         else:
             index = find_header(rows)
             if self.options.skip_lines is not None:
-                index = next(at for at, row in enumerate(rows) if filled(row))
-            piece, cells = records[index]
-            line = int(piece.lines[0])
-            if piece.has_stray_quote().any():
+                index = next(at for at, row in enumerate(rows) if is_used(row))
+            line, has_stray_quote, cells = records[index]
+            if has_stray_quote:
                 raise BadRow(self.label, line, None, None, _STRAY_QUOTE)
             names = [self.decode_header(cell, line) for cell in cells]
             is_underlined = index + 1 < len(rows) and is_underline(rows[index + 1], names)
             self.skipped_records = index + 1 + is_underlined
-            rows = [row for row in rows[self.skipped_records :] if filled(row)]
+            rows = [row for row in rows[self.skipped_records :] if is_used(row)]
             if self.options.skip_lines is None:
                 require_header(self.label, line, names, rows)
             self._width = _data_width(names, rows)
@@ -91,35 +90,33 @@ class DelimitedSource(LineSource):
         names += [""] * (self._width - len(names))
         while len(names) > max(len(self.options.names or ()), 1) and not names[-1].strip():
             if not self.options.header or any(
-                filled(row[len(names) - 1 : len(names)]) for row in rows if len(row) == self._width
+                is_used(row[len(names) - 1 : len(names)]) for row in rows if len(row) == self._width
             ):
                 break
             names.pop()
         self._names = field_names(self.label, names, self.options)
 
-    def _first_records(self) -> list[tuple[Piece, list[bytes]]]:
-        """Each of the first records, with its fields."""
-        records: list[tuple[Piece, list[bytes]]] = []
-        quote, size, used = self.dialect.quote, 0, 0
-        for piece in self.pieces(SAMPLE_BYTES):
+    def _first_records(self) -> list[tuple[int, bool, list[bytes]]]:
+        """For each of the first records: its line, whether it has a stray quote, and its fields."""
+        records: list[tuple[int, bool, list[bytes]]] = []
+        quote, step, size, used = self.dialect.quote, len(self.dialect.delimiter), 0, 0
+        for piece in self.all_pieces(SAMPLE_BYTES):
             delimiters = bits.positions(piece.delimiters)
-            for index in range(len(piece)):
-                record = piece.select(slice(index, index + 1))
-                start, end = int(record.starts[0]), int(record.ends[0])
-                cuts = delimiters[slice(*np.searchsorted(delimiters, [start, end]))]
+            firsts, lasts = np.searchsorted(delimiters, [piece.starts, piece.ends])
+            facts = (piece.starts, piece.ends, firsts, lasts, piece.lines, piece.has_stray_quote())
+            for start, end, first, last, line, has_stray_quote in np.transpose(facts).tolist():
                 if not used:
-                    limits.check_columns(self.label, len(cuts) + 1)
-                starts = [start, *(cuts[: limits.COLUMNS] + len(self.dialect.delimiter)).tolist()]
-                cells = [
-                    piece.data[a:b] for a, b in zip(starts, [*cuts.tolist(), end], strict=False)
-                ]
+                    limits.check_columns(self.label, last - first + 1)
+                cuts = delimiters[first : min(last, first + limits.COLUMNS + 1)].tolist()
+                starts = [start, *(cut + step for cut in cuts[: limits.COLUMNS])]
+                cells = [piece.data[a:b] for a, b in zip(starts, [*cuts, end], strict=False)]
                 if self.dialect.spaced:
                     cells = [cell.removeprefix(b" ") for cell in cells]
                 cells = [
                     cell[1:-1].replace(quote * 2, quote) if quote and cell[:1] == quote else cell
                     for cell in cells
                 ]
-                records.append((record, cells))
+                records.append((line, bool(has_stray_quote), cells))
                 used, size = used + any(cells), size + end - start
                 if used >= SAMPLE_RECORDS or (used > 20 and size > SAMPLE_BYTES):
                     return records

@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from itertools import islice
 
-from tunelab.engine.sources.header import filled, find_header, usual_width
+from tunelab.engine.sources.header import find_header, is_used, usual_width
 from tunelab.engine.sources.lines import SAMPLE_RECORDS
 
 
@@ -17,6 +17,8 @@ def choose_delimiter(sample: str, quote: str, has_header: bool) -> str:
     """
 
     def regularity(delimiter: str) -> tuple[float, bool, int]:
+        if delimiter not in sample:
+            return 0, delimiter == ",", 0
         rows: list[list[str]] = []
         reader = csv.reader(
             io.StringIO(sample, newline=""),
@@ -26,7 +28,7 @@ def choose_delimiter(sample: str, quote: str, has_header: bool) -> str:
         )
         with suppress(csv.Error):  # a field that is longer than the module allows
             rows.extend(islice(reader, SAMPLE_RECORDS))
-        width, used = usual_width(rows), [row for row in rows if filled(row)]
+        width, used = usual_width(rows), [row for row in rows if is_used(row)]
         share = sum(len(row) == width for row in used) / max(len(used), 1)
         if width == 1 or (len(rows[find_header(rows)]) == 1 if has_header else share <= 0.5):
             return 0, delimiter == ",", 0

@@ -20,9 +20,8 @@ def cut_field(
     piece: Piece, starts: Integers, ends: Integers, quote: bytes, shortcut: Shortcut | None
 ) -> pa.Array:
     """An empty field is NULL, unless it is quoted."""
-    lengths = ends - starts
-    valid = None if lengths.all() else lengths > 0
-    spans = Spans(piece.data, starts, lengths, valid)
+    spans = Spans.between(piece.data, starts, ends)
+    lengths, valid = spans.lengths, spans.valid
     if not spans.longest:
         return pa.nulls(len(starts), pa.string())
     if shortcut and (values := shortcut(spans)) is not None:

@@ -19,18 +19,22 @@ _DATE = re.compile(r"\d+([-/.])\d+\1\d+([ T]\d.*)?")
 
 
 def filled(row: Row) -> int:
-    return sum(1 for cell in row if cell.strip())
+    return len(row) - list(map(str.strip, row)).count("")
+
+
+def is_used(row: Row) -> bool:
+    return any(map(str.strip, row))
 
 
 def usual_width(rows: Sequence[Row]) -> int:
     """The commonest number of fields, among the rows that have several."""
-    widths = Counter(len(row) for row in rows if len(row) > 1 and filled(row))
+    widths = Counter(len(row) for row in rows if len(row) > 1 and is_used(row))
     return max(widths, key=lambda width: (widths[width], width), default=1)
 
 
 def find_header(rows: Sequence[Row]) -> int:
     """The first row with anything in it, unless that is plainly part of a title."""
-    used = [index for index, row in enumerate(rows) if filled(row)]
+    used = [index for index, row in enumerate(rows) if is_used(row)]
     if not used:
         return 0
     width = usual_width(rows)
