@@ -8,6 +8,7 @@ from tunelab.errors import UsageError, suggest
 
 Format = Literal["delimited", "fixed", "json", "jsonl", "xml", "excel", "parquet"]
 DecimalMark = Literal[".", ","]
+Treatment = Literal["skip", "keep"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
 
@@ -44,6 +45,9 @@ class FileOptions:
     skip_lines: int | None = field(
         default=None, metadata=_flag("How many lines stand above the header.")
     )
+    units_and_totals: Treatment | None = field(
+        default=None, metadata=_flag("For a row that may be of units, or a last one of totals.")
+    )
     null: str | None = field(
         default=None, metadata=_flag("A word that stands for NULL, besides an empty field.")
     )
@@ -68,7 +72,8 @@ class FileOptions:
         for name in ("names", "widths"):
             if (items := getattr(self, name)) is not None:
                 object.__setattr__(self, name, _list(name, items))
-        for name, kind in (("format", Format), ("decimal", DecimalMark), ("date_order", DateOrder)):
+        choices = {"format": Format, "decimal": DecimalMark, "date_order": DateOrder}
+        for name, kind in (*choices.items(), ("units_and_totals", Treatment)):
             if (value := getattr(self, name)) not in (None, *get_args(kind)):
                 raise _wrong(name, f"cannot be '{value}'. {suggest(str(value), get_args(kind))}")
         if self.quote and (len(self.quote.encode()) > 1 or self.quote in (self.delimiter or "")):

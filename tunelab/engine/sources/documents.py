@@ -25,6 +25,9 @@ from tunelab.targets.encoding import joined_bytes
 
 Steps = tuple[str, ...]
 
+# Each column costs some calls in each split, so wide records get larger ones.
+_SPLIT_BYTES, _WIDE_SPLIT_BYTES, _MANY_FIELDS = 2 * 2**20, 9 * 2**20, 50
+
 
 @dataclass(frozen=True)
 class Members:
@@ -167,9 +170,11 @@ class DocumentSource(TextSource):
         return self._parts(self._kept.records(path) if path else self.parse(False), size)
 
     def splits(self, request: Request) -> Iterator[Part]:
+        """The same on any machine."""
+        size = _WIDE_SPLIT_BYTES if len(self.fields()) > _MANY_FIELDS else _SPLIT_BYTES
         if request.keep_raw or request.policy.can_reject:
-            return self._parts(self.parse(keep_raw=True), self._piece_bytes)
-        return super().splits(request)
+            return self._parts(self.parse(keep_raw=True), size)
+        return self.pieces(size)
 
     def _parts(self, parsed: Iterable[Records], size: int) -> Iterator[Part]:
         part: Part = []

@@ -4,6 +4,7 @@ import datetime
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice
 from typing import Any
@@ -23,12 +24,12 @@ from python_calamine import (
 
 from tunelab.engine.batch import Batch
 from tunelab.engine.convert import row_text
-from tunelab.engine.convert.arrays import present, to_arrow, trimmed
+from tunelab.engine.convert.arrays import Integers, Mask, present, to_arrow, trimmed
 from tunelab.engine.sources import xlsx
 from tunelab.engine.sources.files import InputFile
 from tunelab.engine.sources.header import field_names, find_header, require_header
 from tunelab.engine.sources.lines import SAMPLE_RECORDS
-from tunelab.engine.sources.text import TextSource
+from tunelab.engine.sources.tabular import TabularSource
 from tunelab.errors import TunelabError, UsageError, suggest
 from tunelab.file_options import FileOptions
 
@@ -54,7 +55,26 @@ def _cell_text(cell: Any) -> str | None:
     return str(cell)
 
 
-class ExcelSource(TextSource):
+@dataclass(frozen=True)
+class _Rows:
+    cells: pa.RecordBatch
+    lines: Integers
+
+    def select(self, records: slice | Mask) -> "_Rows":
+        is_slice = isinstance(records, slice)
+        cells = (
+            self.cells[records] if is_slice else self.cells.filter(to_arrow(np.asarray(records)))
+        )
+        return _Rows(cells, self.lines[records])
+
+    def raw(self) -> pa.Array:
+        return row_text(self.cells)
+
+    def rough_text(self, row: int) -> bytes:
+        return ",".join(column[row].as_py() or "" for column in self.cells.columns).encode()
+
+
+class ExcelSource(TabularSource):
     """A sheet has at most about a million rows, and is held in memory."""
 
     has_own_numbers = True
@@ -86,7 +106,7 @@ class ExcelSource(TextSource):
         header = [(text[first].as_py() or "") if options.header else "" for text in cells.columns]
         self._names = field_names(self.label, header, options)
         rows = rows[rows >= first + options.header]
-        self._cells, self._lines = cells.take(to_arrow(rows)), rows + 1
+        self._rows = _Rows(cells.take(to_arrow(rows)), rows + 1)
 
     def _choose_sheet(self, book: CalamineWorkbook) -> CalamineSheet:
         if (wanted := self.options.sheet) is not None:
@@ -145,15 +165,13 @@ class ExcelSource(TextSource):
         return self._names
 
     def estimate_rows(self) -> int:
-        return len(self._lines)
+        return len(self._rows.lines)
 
-    def pieces(self, size: int) -> Iterator[slice]:
+    def all_pieces(self, size: int) -> Iterator[_Rows]:
         step = max(size // (_BYTES_PER_CELL * len(self._names)), 1)
-        return (slice(start, start + step) for start in range(0, len(self._lines), step))
+        starts = range(0, len(self._rows.lines), step)
+        return (self._rows.select(slice(start, start + step)) for start in starts)
 
-    def split_fields(self, piece: slice, positions: Sequence[int], keep_raw: bool) -> Batch:
-        cells = self._cells[piece]
-        fields = [cells.column(position) for position in positions]
-        return self.text_batch(
-            fields, self._lines[piece], row_text(cells) if keep_raw else None, []
-        )
+    def split_fields(self, piece: _Rows, positions: Sequence[int], keep_raw: bool) -> Batch:
+        fields = [piece.cells.column(position) for position in positions]
+        return self.text_batch(fields, piece.lines, piece.raw() if keep_raw else None, [])

@@ -38,12 +38,12 @@ class FixedWidthSource(LineSource):
         self.dialect = Dialect(row_delimiter=self.row_delimiter())
         header = self._read_header() if options.header else [""] * len(self._spans)
         self._names = field_names(self.label, header, options)
-        for piece in islice(self.pieces(SAMPLE_BYTES), int(options.header)):
+        for piece in islice(self.all_pieces(SAMPLE_BYTES), int(options.header)):
             below = piece.data[piece.starts[0] : piece.ends[0]].decode(errors="replace")
             self.skipped_records += is_underline([below[a:b] for a, b in self._spans], header)
 
     def _read_header(self) -> list[str]:
-        for piece in self.pieces(SAMPLE_BYTES):
+        for piece in self.all_pieces(SAMPLE_BYTES):
             for start, end, line in zip(piece.starts, piece.ends, piece.lines, strict=True):
                 self.skipped_records += 1
                 text = self.decode_header(piece.data[start:end], int(line))

@@ -8,7 +8,8 @@ import pyarrow as pa
 from tunelab.engine.convert.arrays import Mask, is_utf8, matches, not_utf8, to_arrow
 from tunelab.engine.sources.files import InputFile
 from tunelab.engine.sources.records import Dialect, Piece, cut_records
-from tunelab.engine.sources.text import TextSource, bad_records
+from tunelab.engine.sources.tabular import TabularSource
+from tunelab.engine.sources.text import bad_records
 from tunelab.errors import BadRow
 from tunelab.file_options import FileOptions
 
@@ -33,7 +34,7 @@ def is_footer(piece: Piece, suspects: Mask) -> Mask:
     return found
 
 
-class LineSource(TextSource):
+class LineSource(TabularSource):
     dialect = Dialect()
     first_line = 1
     skipped_records = 0  # the title and the header, counted from `first_line`
@@ -56,7 +57,7 @@ class LineSource(TextSource):
         ordinary = given == b"\n" or (given in (b"\r\n", b"\r") and given not in self.sample)
         return b"" if ordinary else given
 
-    def pieces(self, size: int) -> Iterator[Piece]:
+    def all_pieces(self, size: int) -> Iterator[Piece]:
         blocks = self.file.utf8_blocks(self.options.encoding, size)
         to_skip = self.skipped_records
         for piece in cut_records(blocks, self.dialect, self.label):

@@ -58,6 +58,9 @@ class Piece:
     def has_stray_quote(self) -> Mask:
         return np.searchsorted(self.strays, self.starts) < np.searchsorted(self.strays, self.ends)
 
+    def rough_text(self, row: int) -> bytes:
+        return self.data[self.starts[row] : self.ends[row]]
+
     def raw(self) -> pa.Array:
         return cut_out(self.data, self.starts, self.ends)
 
