@@ -2,17 +2,17 @@
 
 import shutil
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
-from typing import ClassVar
+from typing import ClassVar, Generic, TypeVar
 
 from sqlalchemy import URL
 
 from tunelab.columns import Column, Kind, Table
-from tunelab.errors import DatabaseError, UsageError
+from tunelab.errors import UsageError
 from tunelab.knobs import Configuration, Knobs, KnobValue
 from tunelab.measurements import Server
+from tunelab.targets.added_indexes import IndexColumns
 from tunelab.targets.base import (
     Database,
     Scratch,
@@ -23,25 +23,34 @@ from tunelab.targets.base import (
     Target,
 )
 from tunelab.targets.instance import Instance, Launcher
-from tunelab.targets.ownership import SCRATCH_PREFIX, Leftover, Owner
+from tunelab.targets.ownership import Leftover, Owner
+from tunelab.targets.server_space import ServerSpace
 from tunelab.targets.session import LoadSteps, Session, unquoted
 from tunelab.targets.workspace import scratch_root
-from tunelab.urls import shown_url
+from tunelab.urls import parse_url, shown_url
 
 Section = tuple[str, Sequence[str]]
+Space = TypeVar("Space", bound=ServerSpace)
 
 _THIS_MACHINE = (None, "localhost", "127.0.0.1", "::1")
 
 
-class ServerTarget(Target):
+class ServerTarget(Target, Generic[Space]):
     launcher_type: ClassVar[type[Launcher]]
     database_type: ClassVar[type["UrlDatabase"]]
+    space_type: type[Space]
+    storage_settings: Callable[[Session], Configuration]
+    read_definition: Callable[[Session, Table, Configuration], TableCopy]
+    trial_script: Callable[
+        [TableDefinition, Knobs, Owner, Space | None, IndexColumns], Iterator[Section]
+    ]
     # Why a knob, or one `knob=value`, is never available; and those that need a new server.
     never: ClassVar[dict[str, str]]
     private_only: ClassVar[tuple[str, ...]]
 
     def __init__(self, url: URL | None, options: ScratchOptions) -> None:
         self.url, self.options = url, options
+        self._shared = self.space_type(url, options) if url else None
         self._launcher = self.launcher_type(options.folder)
         for option in ("data_folder", "log_folder", "max_size"):
             if getattr(options, option) is not None:
@@ -80,13 +89,32 @@ class ServerTarget(Target):
             )
         return self._lacks_value(knob, value)
 
+    def copy_table(self, url: str, name: str) -> TableCopy:
+        with self.database_type(parse_url(url)).connect() as session:
+            table = session.describe(name)
+            if table is None:
+                raise UsageError(
+                    f"There is no table '{name}' to copy. Check its name, and the 'url'."
+                )
+            settings = self.storage_settings(session).items()
+            available = {knob: value for knob, value in settings if not self.lacks(knob, value)}
+            return self.read_definition(session, table, available)
+
+    def script(
+        self, definition: TableDefinition, knobs: Knobs, owner: Owner, indexes: IndexColumns = ()
+    ) -> Iterator[Section]:
+        return self.trial_script(definition, knobs, owner, self._shared, indexes)
+
+    def leftovers(self) -> list[Leftover]:
+        return self._shared.leftovers() if self._shared else []
+
     def free_bytes(self) -> int | None:
         return None if self.url else shutil.disk_usage(scratch_root(self.options.folder)).free
 
     @contextmanager
     def scratch(self, knobs: Knobs, owner: Owner) -> Iterator[Scratch]:
-        if self.url:
-            with self._shared_scratch(self.url, knobs, owner) as scratch:
+        if self._shared:
+            with self._shared_scratch(self._shared, knobs, owner) as scratch:
                 yield scratch
         else:
             with (
@@ -94,9 +122,6 @@ class ServerTarget(Target):
                 self._private_scratch(instance, knobs) as scratch,
             ):
                 yield scratch
-
-    def _available(self, settings: Configuration) -> Configuration:
-        return {knob: value for knob, value in settings.items() if not self.lacks(knob, value)}
 
     def _server(
         self,
@@ -121,7 +146,7 @@ class ServerTarget(Target):
 
     @abstractmethod
     def _shared_scratch(
-        self, url: URL, knobs: Knobs, owner: Owner
+        self, server: Space, knobs: Knobs, owner: Owner
     ) -> AbstractContextManager[Scratch]: ...
 
     @abstractmethod
@@ -133,37 +158,6 @@ class ServerTarget(Target):
 class UrlDatabase(Database):
     def __init__(self, url: URL) -> None:
         self.url = url
-
-
-def occupied(database: str, tables: Sequence[str]) -> UsageError:
-    return UsageError(
-        f"The scratch database {database} is not empty: it holds {', '.join(tables[:3])}. Name an "
-        "empty one. If an earlier sweep left these, `tunelab clean` removes them."
-    )
-
-
-def no_scratch_rights(error: DatabaseError) -> DatabaseError:
-    return DatabaseError(
-        f"{error} `tunelab doctor` prints the rights that the lab needs. A login that may not "
-        "create databases can name an empty one: 'database' under 'scratch'."
-    )
-
-
-def marked_leftovers(
-    comments: Iterable[tuple[str, str | None]], drop: Callable[[str, Owner], None]
-) -> list[Leftover]:
-    """Of some names and their comments, those that have both the lab's prefix and its mark."""
-    return [
-        Leftover(name, owner, partial(drop, name, owner))
-        for name, comment in sorted(comments)
-        if name.startswith(SCRATCH_PREFIX) and (owner := Owner.from_mark(comment))
-    ]
-
-
-def table_to_copy(session: Session, name: str) -> Table:
-    if table := session.describe(name):
-        return table
-    raise UsageError(f"There is no table '{name}' to copy. Check its name, and the 'url'.")
 
 
 def key_for(declared: Table, definition: TableScript | TableCopy) -> tuple[str, ...]:

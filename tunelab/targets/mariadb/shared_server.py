@@ -3,15 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from sqlalchemy import URL
 
 from tunelab.targets.mariadb.connection import MariaDBDatabase
 from tunelab.targets.mariadb.errors import PermissionDenied
 from tunelab.targets.mariadb.names import literal, quote, quote_all, with_settings
-from tunelab.targets.ownership import SCRATCH_PREFIX, Leftover, Owner, scratch_name
-from tunelab.targets.server_target import marked_leftovers, no_scratch_rights, occupied
+from tunelab.targets.ownership import SCRATCH_PREFIX, Owner, scratch_name
+from tunelab.targets.server_space import ServerSpace, no_scratch_rights, occupied
 
 _DATABASES = "SELECT schema_name, schema_comment FROM information_schema.schemata"
 _TABLES = """
@@ -32,16 +31,12 @@ class ScratchDatabase(MariaDBDatabase):
         return [f"INSERT INTO {self.register} VALUES {rows}"] if self.register else []
 
 
-@dataclass(frozen=True)
-class SharedServer:
+class SharedServer(ServerSpace):
     """With `named`, the empty database in which every trial works."""
-
-    url: URL
-    named: str | None
 
     @property
     def _home(self) -> MariaDBDatabase:
-        return MariaDBDatabase(self.url.set(database=self.named) if self.named else self.url)
+        return MariaDBDatabase(self._home_url)
 
     def database(self, name: str) -> ScratchDatabase:
         if self.named:
@@ -75,15 +70,11 @@ class SharedServer:
         finally:
             self._drop(name, owner)
 
-    def leftovers(self) -> list[Leftover]:
+    def _comments(self) -> list[tuple[str, str | None]]:
         with self._home.connect() as session:
-            marked = session.execute(_TABLES if self.named else _DATABASES)
-        return marked_leftovers(marked, self._drop)
+            return session.execute(_TABLES if self.named else _DATABASES)
 
-    def _drop(self, name: str, owner: Owner) -> None:
-        """Only what has both the prefix and this owner's mark at this moment."""
-        if all((each.name, each.owner) != (name, owner) for each in self.leftovers()):
-            return
+    def _remove(self, name: str) -> None:
         with self._home.connect() as session:
             tables = []
             if self.named:

@@ -10,8 +10,7 @@ from sqlalchemy import URL
 from tunelab.columns import Table
 from tunelab.knobs import Configuration, Knobs, KnobValue
 from tunelab.measurements import NativeSetting, Server
-from tunelab.targets.added_indexes import IndexColumns
-from tunelab.targets.base import Scratch, ScratchOptions, TableCopy, TableDefinition
+from tunelab.targets.base import Scratch, ScratchOptions
 from tunelab.targets.instance import Instance
 from tunelab.targets.mariadb.connection import MariaDBDatabase
 from tunelab.targets.mariadb.copying import copy_table
@@ -22,11 +21,10 @@ from tunelab.targets.mariadb.names import quote
 from tunelab.targets.mariadb.native import NEVER, native_setting
 from tunelab.targets.mariadb.scratch import open_scratch, storage_settings
 from tunelab.targets.mariadb.shared_server import ScratchDatabase, SharedServer
-from tunelab.targets.ownership import SCRATCH_PREFIX, Leftover, Owner
-from tunelab.targets.server_target import Section, ServerTarget, table_to_copy
+from tunelab.targets.ownership import SCRATCH_PREFIX, Owner
+from tunelab.targets.server_target import ServerTarget
 from tunelab.targets.session import Session
 from tunelab.units import MB, parse_size
-from tunelab.urls import parse_url
 
 # The least and the most megabytes that InnoDB takes.
 _MEGABYTES = {"data_size": (12, 1 << 24), "data_filegrowth": (1, 1000), "log_size": (8, 1 << 19)}
@@ -50,12 +48,16 @@ _ON_SERVER = ("PROCESS", "RELOAD")
 _GRANT = re.compile(r"GRANT (.+?) ON (?:\*|`(.+)`)\.\* TO ")
 
 
-class MariaDBTarget(ServerTarget):
+class MariaDBTarget(ServerTarget[SharedServer]):
     name = "mariadb"
     dialect = MariaDBDialect()
     read_only_sql = "SET SESSION TRANSACTION READ ONLY"
     launcher_type = MariaDBLauncher
     database_type = MariaDBDatabase
+    space_type = SharedServer
+    storage_settings = staticmethod(storage_settings)
+    read_definition = staticmethod(copy_table)
+    trial_script = staticmethod(trial_script)
     never = NEVER
     private_only = ("data_size", "data_filegrowth", "log_size", "recovery")
 
@@ -86,20 +88,6 @@ class MariaDBTarget(ServerTarget):
     def native(self, knob: str, value: KnobValue, table: Table) -> NativeSetting | None:
         return native_setting(knob, value, table)
 
-    def copy_table(self, url: str, name: str) -> TableCopy:
-        with MariaDBDatabase(parse_url(url)).connect() as session:
-            settings = self._available(storage_settings(session))
-            return copy_table(session, table_to_copy(session, name), settings)
-
-    def script(
-        self, definition: TableDefinition, knobs: Knobs, owner: Owner, indexes: IndexColumns = ()
-    ) -> Iterator[Section]:
-        server = self._shared(self.url) if self.url else None
-        return trial_script(definition, knobs, owner, server, indexes)
-
-    def leftovers(self) -> list[Leftover]:
-        return self._shared(self.url).leftovers() if self.url else []
-
     def grants(self) -> list[str]:
         if not self.url:
             return []
@@ -129,9 +117,6 @@ class MariaDBTarget(ServerTarget):
             for place, (rights, has) in wanted.items()
             if "ALL PRIVILEGES" not in has and (lacking := [r for r in rights if r not in has])
         ]
-
-    def _shared(self, url: URL) -> SharedServer:
-        return SharedServer(url, self.options.database)
 
     def _inspect(self, url: URL) -> Server:
         with MariaDBDatabase(url).connect() as session:
@@ -170,9 +155,11 @@ class MariaDBTarget(ServerTarget):
         return None
 
     @contextmanager
-    def _shared_scratch(self, url: URL, knobs: Knobs, owner: Owner) -> Iterator[Scratch]:
+    def _shared_scratch(
+        self, server: SharedServer, knobs: Knobs, owner: Owner
+    ) -> Iterator[Scratch]:
         with (
-            self._shared(url).scratch(owner) as database,
+            server.scratch(owner) as database,
             open_scratch(database, knobs, None) as scratch,
         ):
             yield scratch

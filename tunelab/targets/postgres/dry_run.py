@@ -23,7 +23,6 @@ def trial_script(
     knobs: Knobs,
     owner: Owner,
     server: SharedServer | None,
-    checkpoints: bool,
     indexes: IndexColumns,
 ) -> Iterator[Section]:
     name = scratch_name()
@@ -33,7 +32,7 @@ def trial_script(
         lines = [f"-- {option} = {value}" for option, value in server_settings(knobs).items()]
         yield "Set-up: a new private cluster", lines
     table, statements = _table(definition, knobs, name if server and server.named else None)
-    checkpoint = ["CHECKPOINT"] if checkpoints else []
+    checkpoint = ["CHECKPOINT"] if server is None or server.may_checkpoint else []
     added = list(added_indexes(table, indexes, quote))
     yield "Set-up: the table", [*statements, *(index.sql for index in added), *checkpoint]
     parts = definition.parts if isinstance(definition, PostgresCopy) else Parts(partitioned=True)

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from sqlalchemy import URL
 
-from tunelab.targets.ownership import Leftover, Owner, scratch_name
+from tunelab.targets.base import ScratchOptions
+from tunelab.targets.ownership import Owner, scratch_name
 from tunelab.targets.postgres.connection import PostgresDatabase
 from tunelab.targets.postgres.errors import PermissionDenied
 from tunelab.targets.postgres.names import literal, quote
-from tunelab.targets.server_target import marked_leftovers, no_scratch_rights, occupied
+from tunelab.targets.server_space import ServerSpace, no_scratch_rights, occupied
 
 _MARKED = {
     "DATABASE": "SELECT datname, shobj_description(oid, 'pg_database') FROM pg_database",
@@ -23,12 +23,12 @@ WHERE relkind IN ('r', 'p', 'm', 'f') AND nspname !~ '^(pg_|information_schema$)
 """
 
 
-@dataclass(frozen=True)
-class SharedServer:
+class SharedServer(ServerSpace):
     """With `named`, the empty database in which each trial gets a schema."""
 
-    url: URL
-    named: str | None
+    def __init__(self, url: URL, options: ScratchOptions) -> None:
+        super().__init__(url, options)
+        self.may_checkpoint = options.allow_checkpoint
 
     @property
     def _kind(self) -> str:
@@ -36,7 +36,7 @@ class SharedServer:
 
     @property
     def _home(self) -> PostgresDatabase:
-        return PostgresDatabase(self.url.set(database=self.named) if self.named else self.url)
+        return PostgresDatabase(self._home_url)
 
     def create_statements(self, name: str, owner: Owner) -> list[str]:
         mark = f"COMMENT ON {self._kind} {name} IS {literal(owner.mark)}"
@@ -73,13 +73,10 @@ class SharedServer:
         finally:
             self._drop(name, owner)
 
-    def leftovers(self) -> list[Leftover]:
+    def _comments(self) -> list[tuple[str, str | None]]:
         with self._home.connect() as session:
-            marked = session.execute(_MARKED[self._kind])
-        return marked_leftovers(marked, self._drop)
+            return session.execute(_MARKED[self._kind])
 
-    def _drop(self, name: str, owner: Owner) -> None:
-        """Only what has both the prefix and this owner's mark at this moment."""
-        if any((each.name, each.owner) == (name, owner) for each in self.leftovers()):
-            with self._home.connect() as session:
-                session.execute(self.drop_statement(name))
+    def _remove(self, name: str) -> None:
+        with self._home.connect() as session:
+            session.execute(self.drop_statement(name))

@@ -9,10 +9,9 @@ from sqlalchemy import URL
 from tunelab.columns import Table
 from tunelab.knobs import Configuration, Knobs, KnobValue
 from tunelab.measurements import NativeSetting, Server
-from tunelab.targets.added_indexes import IndexColumns
-from tunelab.targets.base import Scratch, ScratchOptions, TableCopy, TableDefinition
+from tunelab.targets.base import Scratch, ScratchOptions
 from tunelab.targets.instance import Instance
-from tunelab.targets.ownership import Leftover, Owner
+from tunelab.targets.ownership import Owner
 from tunelab.targets.postgres.connection import PostgresDatabase
 from tunelab.targets.postgres.copying import copy_table
 from tunelab.targets.postgres.dialect import PostgresDialect
@@ -22,9 +21,8 @@ from tunelab.targets.postgres.names import quote
 from tunelab.targets.postgres.native import NEVER, native_setting
 from tunelab.targets.postgres.scratch import open_scratch, storage_settings
 from tunelab.targets.postgres.shared_server import SharedServer
-from tunelab.targets.server_target import Section, ServerTarget, table_to_copy
+from tunelab.targets.server_target import ServerTarget
 from tunelab.units import GB, MB, parse_size
-from tunelab.urls import parse_url
 
 _STOCK: Configuration = {"recovery": "full", "log_size": "1GB", "log_filegrowth": "16MB"}
 _FACTS = """
@@ -40,25 +38,28 @@ FROM pg_roles WHERE rolname = current_user
 """
 
 
-class PostgresTarget(ServerTarget):
+class PostgresTarget(ServerTarget[SharedServer]):
     name = "postgres"
     dialect = PostgresDialect()
     read_only_sql = "SET default_transaction_read_only = on"
     launcher_type = PostgresLauncher
     database_type = PostgresDatabase
+    space_type = SharedServer
+    storage_settings = staticmethod(storage_settings)
+    read_definition = staticmethod(copy_table)
+    trial_script = staticmethod(trial_script)
     never = NEVER
     private_only = ("recovery=simple", "recovery=full", "log_size", "log_filegrowth")
 
     def __init__(self, url: URL | None, options: ScratchOptions) -> None:
         super().__init__(url, options)
         self._settings: Configuration = {"recovery": "full"} if url else _STOCK
-        self._may_checkpoint = options.allow_checkpoint
 
     def scratch_defaults(self) -> Configuration:
         return self._settings | {"compression": "none", "structure": "heap"}
 
     def conflict(self, knobs: Knobs) -> str | None:
-        if not knobs.fire_triggers and (knobs.writers > 1 or knobs.commit_size):
+        if not knobs.fire_triggers and not knobs.is_one_transaction:
             return (
                 "fire_triggers=false needs one writer and one commit, or the triggers would be "
                 "off for other sessions too."
@@ -70,20 +71,6 @@ class PostgresTarget(ServerTarget):
 
     def native(self, knob: str, value: KnobValue, table: Table) -> NativeSetting | None:
         return native_setting(knob, value, table)
-
-    def copy_table(self, url: str, name: str) -> TableCopy:
-        with PostgresDatabase(parse_url(url)).connect() as session:
-            settings = self._available(storage_settings(session))
-            return copy_table(session, table_to_copy(session, name), settings)
-
-    def script(
-        self, definition: TableDefinition, knobs: Knobs, owner: Owner, indexes: IndexColumns = ()
-    ) -> Iterator[Section]:
-        server = self._shared(self.url) if self.url else None
-        return trial_script(definition, knobs, owner, server, self._checkpoints, indexes)
-
-    def leftovers(self) -> list[Leftover]:
-        return self._shared(self.url).leftovers() if self.url else []
 
     def grants(self) -> list[str]:
         if not self.url:
@@ -103,25 +90,19 @@ class PostgresTarget(ServerTarget):
             grants.append(f"GRANT pg_checkpoint TO {role}")
         return grants
 
-    @property
-    def _checkpoints(self) -> bool:
-        return self._may_checkpoint or not self.url
-
-    def _shared(self, url: URL) -> SharedServer:
-        return SharedServer(url, self.options.database)
-
     def _inspect(self, url: URL) -> Server:
         with PostgresDatabase(url).connect() as session:
             self._settings = storage_settings(session)
             facts = dict(session.execute(_FACTS))
             cache = "SELECT pg_size_bytes(current_setting('shared_buffers'))"
             facts["cache_bytes"] = session.execute(cache)[0][0]
-            self._may_checkpoint &= session.execute(_RIGHTS, (None,))[0][3]
+            has_checkpoint_right = session.execute(_RIGHTS, (None,))[0][3]
         version = facts.pop("server_version").split()[0]
-        if not self.url:
+        if not self._shared:
             return self._server(version, facts | {"cpus": os.cpu_count()}, ())
         notes = ["WAL figures are server-wide: they include the work of every other session."]
-        if not self._may_checkpoint:
+        self._shared.may_checkpoint &= has_checkpoint_right
+        if not self._shared.may_checkpoint:
             who = "the login's rights do" if self.options.allow_checkpoint else "the scenario does"
             notes.append(
                 f"No CHECKPOINT is issued, as {who} not allow one. A trial ends at its commit, "
@@ -144,10 +125,12 @@ class PostgresTarget(ServerTarget):
         return None
 
     @contextmanager
-    def _shared_scratch(self, url: URL, knobs: Knobs, owner: Owner) -> Iterator[Scratch]:
+    def _shared_scratch(
+        self, server: SharedServer, knobs: Knobs, owner: Owner
+    ) -> Iterator[Scratch]:
         with (
-            self._shared(url).scratch(owner) as database,
-            open_scratch(database, knobs, None, self._checkpoints) as scratch,
+            server.scratch(owner) as database,
+            open_scratch(database, knobs, None, server.may_checkpoint) as scratch,
         ):
             yield scratch
 
