@@ -14,6 +14,7 @@ Configuration = dict[str, KnobValue]
 # A package's parameter NAME is swept as the knob `param.NAME`.
 PARAMETER_PREFIX = "param."
 MAX_WRITERS = 64
+MAX_WORKERS = 256
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,9 @@ _PACKET = Values("bytes", _between(512, units.GB, units.parse_size), (8192,), or
 _WRITERS = Values(
     f"1 to {MAX_WRITERS}", _between(1, MAX_WRITERS, units.parse_count), (1, 2), ordered=True
 )
+_WORKERS = Values(
+    f"0 to {MAX_WORKERS}", _between(0, MAX_WORKERS, units.parse_count), (1, 2), ordered=True
+)
 
 
 def _knob(
@@ -139,6 +143,12 @@ class Knobs:
     )
     table_lock: bool = _knob(False, _SWITCH, "load", "Lock the whole table while loading.")
     writers: int = _knob(1, _WRITERS, "load", "Connections that load at the same time.")
+    workers: int | None = _knob(
+        None,
+        _WORKERS,
+        "client",
+        "A cluster's workers that load, each with `writers`; 0 is none. With a scheduler, all.",
+    )
     distribution: str = _knob(
         "balanced",
         _one_of("balanced", "hash", "range"),
@@ -147,7 +157,7 @@ class Knobs:
     )
     method: str = _knob(
         "bulk",
-        _one_of("bulk", "insert", "driver_bulk", "server_file"),
+        _one_of("bulk", "insert", "driver_bulk", "server_file", "array"),
         "load",
         "The interface through which rows reach the database.",
     )
@@ -232,7 +242,7 @@ class Knobs:
     @property
     def is_one_transaction(self) -> bool:
         """One connection of this process loads every row, and commits once."""
-        return self.writers == 1 and not self.commit_size
+        return self.writers == 1 and not self.commit_size and not self.workers
 
     @property
     def defers_foreign_keys(self) -> bool:

@@ -178,6 +178,10 @@ class Data(FileOptions):
     rows: Annotated[Count, Field(gt=0)] | None = None
     seed: Annotated[int, Field(ge=0)] = 1
 
+    @property
+    def file_options(self) -> FileOptions:
+        return FileOptions(**{each.name: getattr(self, each.name) for each in fields(FileOptions)})
+
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
         if [self.generate, self.file, self.query, self.package].count(None) != 3:
@@ -246,6 +250,7 @@ class Scenario(Goal):
     name: str | None = None
     question: str | None = None
     target: str = "sqlite"
+    scheduler: str | None = None  # of a Dask cluster, whose workers then load
     data: Data
     table: Annotated[TableSettings, _MAY_BE_EMPTY] = field(default_factory=TableSettings)
     tables: tuple[TableSettings, ...] = ()  # others that a package needs in its scratch database
@@ -269,6 +274,10 @@ class Scenario(Goal):
             raise MistakeAt("'tables' goes only with a package. Use 'table'.", "tables")
         if self.timing == "database" and self.data.package:
             raise MistakeAt("a package is timed end to end. Remove 'timing'.", "timing")
+        if self.scheduler and (self.data.package or self.data.query):
+            raise MistakeAt("a cluster's workers load only from 'file' or 'generate'.", "data")
+        if self.scheduler and self.timing == "database":
+            raise MistakeAt("a load on a cluster is timed end to end. Remove 'timing'.", "timing")
         for position, table in enumerate(self.tables):
             if not (table.ddl or table.like or table.name):
                 raise MistakeAt("give the table's 'name', 'ddl' or 'like'.", "tables", position)
@@ -278,7 +287,8 @@ class Scenario(Goal):
     def resolved_timing(self) -> Literal["database", "end_to_end"]:
         """Replaying rows that were read beforehand would hide a client-side knob."""
         client_side = any(name not in KNOBS or KNOBS[name].scope == "client" for name in self.sweep)
-        return self.timing or ("end_to_end" if client_side or self.data.package else "database")
+        reads = client_side or self.data.package or self.scheduler
+        return self.timing or ("end_to_end" if reads else "database")
 
     @property
     def goal(self) -> Goal:

@@ -32,6 +32,7 @@ def load(
     resume: bool = False,
     discard_checkpoint: bool = False,
     audit: bool = False,
+    scheduler: str | None = None,
     watch: "Callable[[TableLoad, int | None], None]" = lambda load, expected_rows: None,
     **file_options: Any,
 ) -> "LoadResult":
@@ -40,7 +41,8 @@ def load(
     Rejected rows go to the CSV file `rejects`, by default `TABLE.rejects.csv`. `file_options`
     are those of `FileOptions`. `watch` is given the load as it starts, to show its progress.
     `resume` carries on after an unfinished load's last commit, and `discard_checkpoint` forgets
-    that load. With `audit` the rows are a batch, which `undo` can remove.
+    that load. With `audit` the rows are a batch, which `undo` can remove. With the address of a
+    Dask `scheduler`, the writers run on its workers, which read the file themselves.
     """
     from tunelab.engine.load import LoadPlan, check_knobs, run_load
     from tunelab.engine.policy import ErrorPolicy
@@ -66,10 +68,12 @@ def load(
     said = {
         name: value for name, value in vars(options).items() if value != vars(FileOptions())[name]
     }
-    with open_target(target) as server:
+    with ExitStack() as stack:
+        server = stack.enter_context(open_target(target))
         database = server.database()
         chosen = Knobs.of({**server.defaults(), **(knobs or {})})
-        check_knobs(server, chosen)
+        on_cluster = scheduler is not None and chosen.workers != 0
+        check_knobs(server, chosen, on_cluster)
         plan = LoadPlan(
             rows,
             database,
@@ -83,8 +87,18 @@ def load(
             file=path.resolve() if path and path.is_file() else None,
             reading=short_hash(sorted(said.items())),
         )
-        with RejectsFile(Path(rejects or rejects_path(table))) as rejects_file:
-            return run_load(plan, rejects_file, lambda load: watch(load, rows.estimate_rows()))
+        cluster = None
+        if on_cluster:
+            from tunelab.engine.cluster.loading import ClusterLoad
+            from tunelab.engine.cluster.scheduler import Cluster
+            from tunelab.engine.cluster.shares import Input
+
+            shared = Input.of_file(path, options, rows.label)
+            cluster = ClusterLoad(
+                stack.enter_context(Cluster(str(scheduler))), shared, rows, chosen
+            )
+        rejected = stack.enter_context(RejectsFile(Path(rejects or rejects_path(table))))
+        return run_load(plan, rejected, lambda load: watch(load, rows.estimate_rows()), cluster)
 
 
 def undo(

@@ -30,6 +30,7 @@ class Options(TypedDict, total=False):
     """The options of `tunelab sweep`. One that is left out, or None, is the scenario's."""
 
     target: str | None
+    scheduler: str | None
     rows: int | str | None
     repeats: int | None
     objective: str | None
@@ -181,6 +182,7 @@ def read_scenario(scenario: AnyPath, options: Options) -> "ScenarioFile":
         Path(scenario),
         rows,
         target=options.get("target"),
+        scheduler=options.get("scheduler"),
         repeats=repeats,
         objective=objective,
         limits=parse_option("--limit", read_limits, dict(options.get("limits") or {})),
@@ -196,6 +198,7 @@ def _as_before(run: "Run", options: Options) -> Options:
     limits = [words[i + 1].partition("=") for i, word in enumerate(words) if word == "--limit"]
     return options | {
         "target": options.get("target") or given.get("--target"),
+        "scheduler": options.get("scheduler") or given.get("--scheduler"),
         "rows": options.get("rows") or given.get("--rows"),
         "repeats": options.get("repeats") or int(given.get("--repeats", 0)) or None,
         "objective": options.get("objective") or given.get("--objective"),
@@ -203,7 +206,7 @@ def _as_before(run: "Run", options: Options) -> Options:
     }
 
 
-_REPEATED = ("--target", "--rows", "--repeats", "--objective")
+_REPEATED = ("--target", "--scheduler", "--rows", "--repeats", "--objective")
 
 
 def _command(scenario: AnyPath, budget: str | None, options: Options) -> list[str]:

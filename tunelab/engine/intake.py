@@ -1,23 +1,43 @@
 """Making batches ready for a load's writers: counted, ordered and encoded, their rejects aside."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from threading import Lock
+from typing import Any
 
 import pyarrow as pa
 
+from tunelab.columns import Column
 from tunelab.engine.batch import Batch
 from tunelab.engine.load_result import LoadResult
 from tunelab.engine.parallel import ordered_map
-from tunelab.engine.reading import cut
+from tunelab.engine.reading import cut, read_batches
 from tunelab.engine.refusals import rejected_row
+from tunelab.engine.restart.audit import stamped
 from tunelab.engine.restart.progress import Refused, unmarked
+from tunelab.engine.sources.base import Request, Source
 from tunelab.errors import RowsRefused
 from tunelab.knobs import Knobs
 from tunelab.targets.base import Encoder
 
 Rejects = Callable[[pa.RecordBatch], None]
+Stamp = tuple[Column, int]  # the column for the batch key, and that key
+
+
+def read_to_load(
+    source: Source,
+    request: Request,
+    stamp: Stamp | None,
+    encode: Callable[[Batch], Batch],
+    splits: Iterable[Any] | None = None,
+) -> Generator[Batch, None, None]:
+    """Stamped and encoded in the reading threads, while each buffer is warm."""
+
+    def finish(batch: Batch) -> Batch:
+        return encode(batch.with_rows(stamped(batch.rows, *stamp)) if stamp else batch)
+
+    return read_batches(source, request, finish, splits)
 
 
 def started(batches: Iterable[Batch]) -> Iterator[Batch]:

@@ -5,11 +5,11 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tunelab.columns import Column, Table
-from tunelab.engine.batch import Batch
 from tunelab.engine.hashing import combine, hash_values
+from tunelab.engine.intake import read_to_load
 from tunelab.engine.mapping import find_name, match_fields
 from tunelab.engine.policy import ErrorPolicy
 from tunelab.engine.reading import read_batches
@@ -19,7 +19,6 @@ from tunelab.engine.restart.audit import (
     AuditRow,
     AuditTable,
     stamp_column,
-    stamped,
     with_stamp_column,
 )
 from tunelab.engine.restart.load_record import LoadRecord, SourceIdentity
@@ -27,10 +26,14 @@ from tunelab.engine.restart.progress import Progress
 from tunelab.engine.restart.rules import NO_CHECKPOINT, NothingToResume, Start, file_fingerprint
 from tunelab.engine.sources.base import Request, Source
 from tunelab.engine.table_load import LoadResult, TableLoad
+from tunelab.engine.workable_knobs import NO_SCHEDULER, cluster_conflict
 from tunelab.errors import DatabaseError, UsageError, suggest
 from tunelab.knobs import KNOBS, Knobs, format_value
 from tunelab.targets.base import Database, Target
 from tunelab.targets.session import Session
+
+if TYPE_CHECKING:
+    from tunelab.engine.cluster.loading import ClusterLoad
 
 
 @dataclass(frozen=True)
@@ -50,8 +53,14 @@ class LoadPlan:
     reading: str = ""  # the options with which the source is read, which a resume must repeat
 
 
-def check_knobs(target: Target, knobs: Knobs) -> None:
+def check_knobs(target: Target, knobs: Knobs, on_cluster: bool = False) -> None:
     """Refuse what this target cannot do in a user's own database."""
+    if knobs.workers and not on_cluster:
+        raise UsageError(f"workers={knobs.workers} is not available: {NO_SCHEDULER}")
+    if on_cluster:
+        if reason := target.lacks("workers", 1) or cluster_conflict(knobs):
+            raise UsageError(f"This load cannot use --scheduler: {reason}")
+        knobs = replace(knobs, workers=knobs.workers or 1)
     for name, value in knobs.changed().items():
         if KNOBS[name].scope == "database":
             raise UsageError(
@@ -68,40 +77,40 @@ def run_load(
     plan: LoadPlan,
     rejects: RejectsFile | None = None,
     watch: Callable[[TableLoad], None] = lambda load: None,
+    cluster: "ClusterLoad | None" = None,
 ) -> LoadResult:
     """Append the source's rows. `watch` is given the load as it starts, to show its progress."""
     with ExitStack() as stack:
         session = stack.enter_context(plan.database.connect(plan.knobs))
-        table, created = _find_or_create(plan, session)
+        table, created = _find_or_create(plan, session, (cluster or plan.source).infer_columns)
         if not plan.source.fields() and not created:  # such as a JSON file that is an empty list
             return LoadResult()
         if created:
             stack.enter_context(dropped_on_failure(plan.database, table))
         stamp = _stamp(plan, table)
         request = _request(plan, table, stamp)
-        record = LoadRecord(plan.database, table, _identity(plan, request), plan.audit)
+        record = LoadRecord(plan.database, table, _identity(plan, request, cluster), plan.audit)
         stack.enter_context(record.open(session, plan.start, created))
         loaded = table.with_columns([*request.columns, *filter(None, [stamp])])
         keeping: dict[str, Any] = {}
         if rejects:
             keeping = {"rejects": rejects, "before_commit": lambda session: rejects.sync()}
-        load = TableLoad(plan.database, loaded, plan.knobs, plan.policy, session=session, **keeping)
+        knobs = cluster.knobs(record.entries) if cluster else plan.knobs
+        load = TableLoad(plan.database, loaded, knobs, plan.policy, session=session, **keeping)
         if not (plan.drop_indexes or created):
             _refuse_to_drop_indexes(load)
         batch = _record(plan, load, record, rejects, stack)
+        stamping = None
         if batch and stamp:
             batch.will_write("table", table, stamp.name)
-
-        def prepared(rows: Batch) -> Batch:
-            if batch and stamp:
-                rows = rows.with_rows(stamped(rows.rows, stamp, batch.batch_key))
-            return load.encode_early(rows)
-
+            stamping = stamp, batch.batch_key
         stack.enter_context(load.step_runner.insured(load.progress))
-        batches = stack.enter_context(closing(read_batches(plan.source, request, prepared)))
         watch(load)
         with session:  # whose table lock could outlast the commit, and hold up what follows
-            return load.run(batches)
+            if cluster:
+                return cluster.run(load, request, stamping)
+            with closing(read_to_load(plan.source, request, stamping, load.encode_early)) as rows:
+                return load.run(rows)
 
 
 def _record(
@@ -161,7 +170,7 @@ def _stamp(plan: LoadPlan, table: Table) -> Column | None:
     return stamp
 
 
-def _identity(plan: LoadPlan, request: Request) -> SourceIdentity:
+def _identity(plan: LoadPlan, request: Request, cluster: "ClusterLoad | None") -> SourceIdentity:
     def of_rows() -> str:
         lenient = replace(request, policy=ErrorPolicy("redirect", "redirect"))
         batches = filter(len, read_batches(plan.source, lenient))
@@ -169,7 +178,10 @@ def _identity(plan: LoadPlan, request: Request) -> SourceIdentity:
         return f"{sum(int(each.sum()) for each in hashes) % 2**64:016x}"
 
     fingerprint = partial(file_fingerprint, plan.file) if plan.file else of_rows
-    return SourceIdentity(plan.source.label, plan.file, plan.reading, fingerprint)
+    label = plan.source.label
+    return SourceIdentity(
+        label, plan.file, plan.reading, cluster.fingerprint if cluster else fingerprint
+    )
 
 
 def _refuse_to_drop_indexes(load: TableLoad) -> None:
@@ -189,7 +201,9 @@ def resolve_key(key: tuple[str, ...], table: Table) -> tuple[str, ...]:
     return tuple(str(find_name(wanted, names)) for wanted in key)
 
 
-def _find_or_create(plan: LoadPlan, session: Session) -> tuple[Table, bool]:
+def _find_or_create(
+    plan: LoadPlan, session: Session, infer_columns: Callable[[], list[Column]]
+) -> tuple[Table, bool]:
     if table := session.describe(plan.table):
         # The run that is taken up may have made the table, with the same knobs.
         for name in plan.knobs.changed() if plan.start == "afresh" else ():
@@ -201,7 +215,7 @@ def _find_or_create(plan: LoadPlan, session: Session) -> tuple[Table, bool]:
     if plan.start == "resume":
         raise NothingToResume(f"load into {plan.table}")
     schema, name = session.split_name(plan.table)
-    derived = Table(name, tuple(plan.source.infer_columns()), schema)
+    derived = Table(name, tuple(infer_columns()), schema)
     key = resolve_key(plan.key, derived)
     if plan.knobs.structure == "clustered" and not key:
         raise UsageError("structure=clustered needs a key. Name its columns with --key.")

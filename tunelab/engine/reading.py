@@ -1,6 +1,6 @@
 """Reading a source's splits in parallel, and handing them on in order."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,14 +10,17 @@ from tunelab.engine.sources.base import Request, Source
 
 
 def read_batches(
-    source: Source, request: Request, finish: Callable[[Batch], Batch] = lambda batch: batch
+    source: Source,
+    request: Request,
+    finish: Callable[[Batch], Batch] = lambda batch: batch,
+    splits: Iterable[Any] | None = None,
 ) -> Generator[Batch, None, None]:
-    """The source's rows. `finish` runs on each buffer in the reading threads, while it is warm."""
+    """The rows of those splits, or of all. `finish` runs on each buffer in the reading threads."""
 
     def read(split: Any) -> list[Batch]:
         return [finish(part) for part in cut(source.read(split, request), request.buffer_rows)]
 
-    for batches in ordered_map(read, source.splits(request)):
+    for batches in ordered_map(read, source.splits(request) if splits is None else splits):
         yield from batches
 
 

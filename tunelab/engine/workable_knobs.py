@@ -10,6 +10,19 @@ from tunelab.measurements import Applied
 from tunelab.targets.session import LoadSteps
 
 SHARED = "the load shares one transaction with the rest of its flow"
+NO_SCHEDULER = "there is no cluster to load on. Name its scheduler with --scheduler."
+
+
+def cluster_conflict(knobs: Knobs) -> str | None:
+    """Why a cluster's workers cannot load with these knobs, if they cannot."""
+    for name, plain in (("key_order", "source"), ("distribution", "balanced")):
+        if (value := getattr(knobs, name)) != plain:
+            return (
+                f"{name}={value} needs all rows in one place, and each worker reads only its own."
+            )
+    if knobs.method == "driver_bulk":
+        return "method=driver_bulk commits by itself, so a lost worker's rows could not be known."
+    return None
 
 
 def is_by_key(knobs: Knobs) -> bool:

@@ -25,9 +25,14 @@ class Stopped(Exception):
 class Job(Protocol):
     """One writer as its load sees it, in this process or in another."""
 
-    rows_written: int
-    rows_committed: int
-    commits: int
+    @property
+    def rows_written(self) -> int: ...
+
+    @property
+    def rows_committed(self) -> int: ...
+
+    @property
+    def commits(self) -> int: ...
 
     @property
     def wait_seconds(self) -> float: ...

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
 from contextlib import closing
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -51,8 +51,7 @@ class Dataset:
             rows = data.rows or usual_rows or DEFAULT_GENERATED_ROWS
             source = GeneratedSource(data.generate, rows, data.seed, first_key)
         elif data.file:
-            options = {option.name: getattr(data, option.name) for option in fields(FileOptions)}
-            source = open_file(data.file, FileOptions(**options))
+            source = open_file(data.file, data.file_options)
         else:
             source = SqlSource(open_target(str(data.url)).database_to_read(), str(data.query))
         return cls(source, folder, data.rows)

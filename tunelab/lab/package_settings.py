@@ -87,6 +87,8 @@ class PackageSettings:
         return own
 
     def lacks(self, knob: str) -> str | None:
+        if knob == "workers":
+            return "a package runs on one machine."
         if knob == "lookup_cache" and not any(self._components(Lookup)):
             return "the package has no lookup."
         if knob == "fast_parse" and not (

@@ -97,8 +97,8 @@ def plan_sweep(
     with (
         uninterrupted(workspace(owner, scenario.scratch.folder)) as folder,
         uninterrupted(open_target(scenario.target, scratch_options(scenario))) as target,
+        open_workload(scenario, target, folder, connect) as workload,
     ):
-        workload = open_workload(scenario, target, folder)
         server = target.inspect() if connect else None
         space = Space.of(scenario, target, workload)
         schedule: Schedule

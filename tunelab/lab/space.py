@@ -1,5 +1,6 @@
 """The configurations that a scenario asks for, less what its target and workload lack."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import product
 from math import prod
@@ -16,7 +17,7 @@ MAX_GRID = 10_000
 
 @dataclass
 class Space:
-    target: Target
+    conflict: Callable[[Knobs], str | None]
     baseline: Configuration
     listed: dict[str, list[KnobValue]]  # the scenario's own values that are available
     unavailable: dict[str, str]
@@ -50,10 +51,14 @@ class Space:
             for name, values in listed.items()
             if set(values) - {baseline.setdefault(name, None)}
         }
-        if reason := target.conflict(Knobs.of(baseline)):
+
+        def conflict(knobs: Knobs) -> str | None:
+            return target.conflict(knobs) or workload.conflict(knobs)
+
+        if reason := conflict(Knobs.of(baseline)):
             raise UsageError(f"The baseline's knobs cannot be combined: {reason}")
         unavailable = {name: _reasons(by_value) for name, by_value in lacking.items()}
-        return cls(target, baseline, listed, unavailable)
+        return cls(conflict, baseline, listed, unavailable)
 
     @property
     def swept(self) -> dict[str, list[KnobValue]]:
@@ -63,7 +68,7 @@ class Space:
         }
 
     def is_allowed(self, configuration: Configuration) -> bool:
-        return self.target.conflict(Knobs.of(configuration)) is None
+        return self.conflict(Knobs.of(configuration)) is None
 
     def configurations(self, design: str) -> list[Configuration]:
         """The design's configurations, the baseline first. Conflicts go to `skipped`."""
@@ -75,13 +80,13 @@ class Space:
                 Skipped(knobs=change, reason=reason)
                 for change in self._one_at_a_time()
                 if not any(change.items() <= knobs.items() for knobs in screened)
-                if (reason := self.target.conflict(Knobs.of(self.baseline | change)))
+                if (reason := self.conflict(Knobs.of(self.baseline | change)))
             ]
             return screened
         chosen, self.skipped = [self.baseline], []
         for changes in self._grid() if design == "grid" else self._one_at_a_time():
             configuration = self.baseline | changes
-            if reason := self.target.conflict(Knobs.of(configuration)):
+            if reason := self.conflict(Knobs.of(configuration)):
                 self.skipped.append(Skipped(knobs=changes, reason=reason))
             elif configuration != self.baseline:
                 chosen.append(configuration)

@@ -9,6 +9,7 @@ from pathlib import Path
 from tunelab.columns import Column, Table
 from tunelab.engine.sources.base import Request
 from tunelab.engine.table_load import LoadResult, TableLoad
+from tunelab.engine.workable_knobs import NO_SCHEDULER
 from tunelab.knobs import PARAMETER_PREFIX, Configuration, Knobs, KnobValue
 from tunelab.lab.checksum import Checksum, column_types
 from tunelab.lab.dataset import Dataset
@@ -27,6 +28,8 @@ _READ_AGAIN = (
 
 
 class TableWorkload(Workload):
+    parses_generated_rows = True  # with end-to-end timing, from a file that is made of them
+
     def __init__(self, scenario: Scenario, target: Target, folder: Path) -> None:
         self._scenario = scenario
         self._end_to_end = scenario.resolved_timing == "end_to_end"
@@ -48,6 +51,8 @@ class TableWorkload(Workload):
     def lacks(self, knob: str, value: KnobValue) -> str | None:
         if knob == "lookup_cache" or knob.startswith(PARAMETER_PREFIX):
             return "only a package has it."
+        if knob == "workers":
+            return NO_SCHEDULER
         if knob == "fast_parse" and not self._end_to_end:
             return "with 'timing: database' no trial parses anything. Use 'timing: end_to_end'."
         if knob == "fast_parse" and self._scenario.data.query:
@@ -59,7 +64,7 @@ class TableWorkload(Workload):
 
     def prepare(self, scratch: Scratch, knobs: Knobs) -> tuple[DataInfo, Table]:
         description = Path(self._data.source.label).name
-        if self._end_to_end:
+        if self._end_to_end and self.parses_generated_rows:
             self._data.use_flat_file()
         table = self._table.create(scratch)
         request = self._data.request(table, knobs)
@@ -96,15 +101,26 @@ class TableWorkload(Workload):
         with untimed("verify"), database.connect() as session:
             before = self._before(database, table, checked)
             expected = before + self._data.checksum(request, rows, checked, session)
-        load = TableLoad(
-            database, table.with_columns(request.columns), knobs, observe=scratch.observe_writer
-        )
-        run: Callable[[], LoadResult] = partial(self._read_and_load, load, request, rows)
-        if not self._end_to_end:
-            with untimed("encode" if knobs.key_order == "source" else "presort"):
-                run = partial(load.replay, self._data.staged(request, rows, load))
+        loaded = table.with_columns(request.columns)
+        load, run = self._plan_load(scratch, loaded, knobs, request, rows, untimed)
         after = partial(self._after, scratch, table, checked)
         return _TableTrial(table, load, run, after, before.rows, expected, self._hint(knobs))
+
+    def _plan_load(
+        self,
+        scratch: Scratch,
+        table: Table,
+        knobs: Knobs,
+        request: Request,
+        rows: int,
+        untimed: Stopwatch,
+    ) -> tuple[TableLoad, Callable[[], LoadResult]]:
+        """The load of the first `rows` rows, and what runs it."""
+        load = TableLoad(scratch.database, table, knobs, observe=scratch.observe_writer)
+        if self._end_to_end:
+            return load, partial(self._read_and_load, load, request, rows)
+        with untimed("encode" if knobs.key_order == "source" else "presort"):
+            return load, partial(load.replay, self._data.staged(request, rows, load))
 
     def _hint(self, knobs: Knobs) -> str:
         script = self.definition.text if isinstance(self.definition, TableScript) else ""

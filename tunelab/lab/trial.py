@@ -18,7 +18,15 @@ from tunelab.targets.base import Scratch, Target
 from tunelab.targets.ownership import Owner
 
 # The engine carries these out itself, so no database has to attest them.
-_ENGINE_KNOBS = ("distribution", "method", "fast_parse", "buffer_rows", "key_order", "lookup_cache")
+_ENGINE_KNOBS = (
+    "workers",
+    "distribution",
+    "method",
+    "fast_parse",
+    "buffer_rows",
+    "key_order",
+    "lookup_cache",
+)
 
 
 @dataclass(frozen=True)

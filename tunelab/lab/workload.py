@@ -79,6 +79,10 @@ class Workload(ABC):
     def lacks(self, knob: str, value: KnobValue) -> str | None:
         """Why a value other than the knob's default means nothing to this workload, if it does."""
 
+    def conflict(self, knobs: Knobs) -> str | None:
+        """Why values that are each available cannot be combined, if they cannot."""
+        return None
+
     @abstractmethod
     def extent(self) -> Extent: ...
 

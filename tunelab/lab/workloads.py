@@ -1,5 +1,7 @@
 """Choosing the kind of workload that a scenario describes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from tunelab.lab.table_workload import TableWorkload
@@ -8,10 +10,20 @@ from tunelab.scenario import Scenario
 from tunelab.targets.base import Target
 
 
-def open_workload(scenario: Scenario, target: Target, folder: Path) -> Workload:
+@contextmanager
+def open_workload(
+    scenario: Scenario, target: Target, folder: Path, connect: bool
+) -> Iterator[Workload]:
     """`folder` is the run's own, for whatever the workload keeps from one trial to the next."""
     if scenario.data.package:
         from tunelab.lab.packages import PackageWorkload
 
-        return PackageWorkload(scenario, target, folder)
-    return TableWorkload(scenario, target, folder)
+        yield PackageWorkload(scenario, target, folder)
+    elif scenario.scheduler:
+        from tunelab.engine.cluster.scheduler import Cluster
+        from tunelab.lab.cluster_workload import ClusterWorkload
+
+        with Cluster(scenario.scheduler) if connect else nullcontext() as cluster:
+            yield ClusterWorkload(scenario, target, folder, cluster)
+    else:
+        yield TableWorkload(scenario, target, folder)

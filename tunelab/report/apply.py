@@ -60,6 +60,7 @@ def load_snippet(info: RunInfo, best: Recommendation) -> Snippet:
     arguments += ["--key", ",".join(table["key"])] if table.get("key") else []
     for setting in words.settings(_load_knobs(info, best)):
         arguments += [] if setting.startswith(_NOT_FOR_LOAD) else ["--set", setting]
+    arguments += ["--scheduler", info.scenario["scheduler"]] if best.knobs.get("workers") else []
     arguments += ["--drop-indexes"] if best.knobs.get("indexes") == "rebuild" else []
 
     placeholders = f"Replace {'URL' if data.get('file') else 'FILE and URL'} with your own."

@@ -198,6 +198,12 @@ class Session(ABC):
         """The server's number for this connection."""
         return 0
 
+    def sign(self, name: str) -> None:  # noqa: B027 - only a server has other machines' sessions
+        """Mark this connection with 32 hexadecimal digits, for `terminate`."""
+
+    def terminate(self, name: str) -> None:  # noqa: B027
+        """End the connection with that mark, if there is one. A number could have been reused."""
+
     def blockers(self, server_ids: Sequence[int]) -> dict[int, set[int]]:
         """For each of those connections that waits on a lock, the connections that it waits for."""
         return {}

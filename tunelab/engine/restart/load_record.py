@@ -145,6 +145,7 @@ class LoadRecord:
     def _find_earlier(self, session: Session) -> None:
         names = session.table_names(self._family, self._table.schema)
         if names and self._own().table.name in names:
+            self._own().dismiss_writers()
             self._exists, self.entries = True, self._own().read()
         for name in names:
             if name != self._own().table.name:
@@ -156,6 +157,7 @@ class LoadRecord:
         with ExitStack() as stack:
             if not stack.enter_context(self._database.connect()).lock(other.table.name):
                 return
+            other.dismiss_writers()
             entries = other.read()
             other.restore(entries)
             contents = [load["fingerprint"] for load in of_kind(entries, "load")]

@@ -84,7 +84,7 @@ class Progress:
     """`entries` are the checkpoint's, as earlier runs left it. `step` names this load in it."""
 
     def __init__(self, checkpoint: Checkpoint, entries: Iterable[Entry], step: str = "") -> None:
-        self.checkpoint, self._step, self._order = checkpoint, step, ""
+        self.checkpoint, self._step, self.order = checkpoint, step, ""
         self._entries = [entry for entry in entries if entry.get("step") == step]
         self._earlier = of_kind(self._entries, "commit")
         self.rows_resumed = rows_committed(self._earlier)
@@ -98,7 +98,7 @@ class Progress:
 
     def begin(self, session: Session, table: Table, order: str) -> None:
         """`order` spells the knobs that decide the rows' places."""
-        self._order = order
+        self.order = order
         for earlier in {commit["order"] for commit in self._earlier} - {order}:
             raise CannotResume(f"{table} was being loaded with {earlier}. Set those knobs again.")
         if self.rows_resumed > (found := rows_in(session, table) if self.rows_resumed else 0):
@@ -106,17 +106,19 @@ class Progress:
                 f"{self.rows_resumed:,} rows were committed to {table}, but it now has {found:,}."
             )
 
+    def commits_of(self, lane: int) -> list[Entry]:
+        return [commit for commit in self._earlier if commit["lane"] == lane]
+
     def refusals(self, lane: int = 0) -> dict[int, RowsRefused]:
         return {
             place: RowsRefused(message, None, column, value)
-            for commit in self._earlier
-            if commit["lane"] == lane
+            for commit in self.commits_of(lane)
             for place, message, column, value in commit["refused"]
         }
 
     def remaining(self, lane: int, batches: Iterable[Batch], refused: Refused) -> Iterator[Batch]:
         """The rows still to load, numbered. Earlier refusals are reported again as they go by."""
-        commits = [commit for commit in self._earlier if commit["lane"] == lane]
+        commits = self.commits_of(lane)
         done = sorted((places for commit in commits for places in commit["places"]), reverse=True)
         pieces = _pieces(batches, done)
         if commits:
@@ -146,7 +148,7 @@ class Progress:
         if self._held is not None:
             self._held.append(commit)
         elif commit.places:
-            self._add(session, "commit", order=self._order, **vars(commit))
+            self._add(session, "commit", order=self.order, **vars(commit))
 
     @property
     def holds_rows(self) -> bool:

@@ -1,6 +1,6 @@
 """Removing the rows of one batch."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
@@ -36,6 +36,9 @@ def undo_batch(
                     f"Add --connection {name}=URL."
                 )
             databases[name] = others[name]
+        checkpoints = list(_checkpoints(row, databases))
+        for checkpoint in checkpoints:
+            checkpoint.dismiss_writers()
         with ExitStack() as transactions:
             sessions = {n: transactions.enter_context(d.connect()) for n, d in databases.items()}
             if not force:
@@ -50,9 +53,8 @@ def undo_batch(
             audit.update(batch_key, session=sessions[None], status="undone")
             for session in sessions.values():
                 session.commit()
-        for place in row["written"]:
-            if place["role"] == "checkpoint" and row["status"] != "succeeded":
-                _discard(databases[place["connection"]], place, row["run_id"])
+        for checkpoint in checkpoints:
+            checkpoint.discard()
     return result
 
 
@@ -96,8 +98,13 @@ def _remove(session: Session, place: dict[str, Any], batch_key: int, result: Und
         session.execute(f"DELETE {rows}")
 
 
-def _discard(database: Database, place: dict[str, Any], run_id: str) -> None:
+def _checkpoints(
+    batch: dict[str, Any], databases: Mapping[str | None, Database]
+) -> Iterator[Checkpoint]:
     """A later run of the same work has a checkpoint of the same name, which must stay."""
-    checkpoint = Checkpoint(database, place["name"], place["schema"])
-    if any(entry.get("run_id") == run_id for entry in checkpoint.read()):
-        checkpoint.discard()
+    for place in batch["written"]:
+        if place["role"] == "checkpoint" and batch["status"] != "succeeded":
+            checkpoint = Checkpoint(databases[place["connection"]], place["name"], place["schema"])
+            entries = checkpoint.read(settled=False)
+            if any(entry.get("run_id") == batch["run_id"] for entry in entries):
+                yield checkpoint

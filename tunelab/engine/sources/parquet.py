@@ -1,15 +1,20 @@
 """Parquet files. Only the columns that are asked for are read from the disk."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
+from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tunelab.engine.convert.arrays import to_arrow
+from tunelab.engine.sources.base import Request
 from tunelab.engine.sources.files import InputFile
-from tunelab.engine.sources.typed import TypedSource, rows_per_split, without_row_numbers
+from tunelab.engine.sources.typed import Rows, TypedSource, rows_per_split, without_row_numbers
 from tunelab.errors import TunelabError
 from tunelab.file_options import FileOptions
 
@@ -30,6 +35,7 @@ class ParquetSource(TypedSource):
         fields = [*without_row_numbers(stored), *((name, pa.int64()) for name in self._ranges)]
         self._rows: int = metadata.num_rows
         groups = map(metadata.row_group, range(metadata.num_row_groups))
+        self._wanted = range(self._rows)
         self._bytes = sum(group.total_byte_size for group in groups)
         super().__init__(file.label, pa.schema(fields), options)
 
@@ -51,14 +57,28 @@ class ParquetSource(TypedSource):
     def estimate_rows(self) -> int:
         return self._rows
 
+    def splits_within(self, request: Request, rows: range) -> Iterator[Rows]:
+        """Of those rows, counted from 0. Only the row groups that have some of them are read."""
+        part = copy(self)
+        part._wanted = rows
+        return (replace(split, first=split.first + rows.start) for split in part.splits(request))
+
     def batches(self, positions: Sequence[int]) -> Iterator[pa.RecordBatch]:
         names = [self.schema.names[position] for position in positions]
         step = rows_per_split(self._rows, self._bytes)
         stored = [name for name in dict.fromkeys(names) if name not in self._ranges]
-        first = 0
+        low, high = self._wanted.start, self._wanted.stop
         with self._open() as parquet:
-            for rows in parquet.iter_batches(step, columns=stored):
+            groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+            edges = [0, *accumulate(group.num_rows for group in groups)]
+            needed = range(bisect_right(edges, low) - 1, bisect_left(edges, high))
+            first = edges[needed.start]
+            for rows in parquet.iter_batches(step, needed, stored) if low < high else ():
                 places = np.arange(first, first := first + rows.num_rows)
                 for name, (start, stride) in self._ranges.items():
                     rows = rows.append_column(name, to_arrow(start + stride * places))
-                yield rows.select(names)
+                skipped = max(low - (first - len(places)), 0)
+                if (kept := min(first, high) - (first - len(places)) - skipped) > 0:
+                    yield rows.select(names).slice(skipped, kept)
+                if first >= high:
+                    return

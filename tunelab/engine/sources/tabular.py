@@ -67,13 +67,18 @@ class TabularSource(TextSource):
         """As `pieces`, with every row below the header. Each is `Rows`."""
 
     def pieces(self, size: int) -> Iterator[Any]:
+        return self.only_data(self.all_pieces(size))
+
+    def only_data(self, pieces: Iterator[Any], first: Rows | None = None) -> Iterator[Any]:
+        """Without units and totals. `first` is the file's first piece, if these start later."""
         if self.options.units_and_totals == "keep":
-            yield from self.all_pieces(size)
+            yield from pieces
             return
         units = None
-        for number, piece in enumerate(self.all_pieces(size)):
-            if not number and self.options.header and not _HAS_NUMBER.search(piece.rough_text(0)):
-                units = self._units_line
+        for number, piece in enumerate(pieces):
+            if not number and self.options.header:
+                has_number = _HAS_NUMBER.search((first or piece).rough_text(0))
+                units = None if has_number else self._units_line
             tail = [piece.rough_text(row).decode(errors="replace") for row in _last_rows(piece)]
             total = self._total_line if any(map(_MAY_BE_TOTAL.match, tail)) else None
             if units or total:

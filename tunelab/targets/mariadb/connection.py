@@ -149,8 +149,14 @@ class MariaDBSession(ServerSession):
         return steps.plan(table, knobs, read_parts(self, table, knobs))
 
     def writer(self, table: Table, knobs: Knobs) -> Writer:
-        kind = writers.InsertWriter if knobs.method == "insert" else writers.LoadDataWriter
-        return kind(self, table, knobs)
+        return writers.WRITERS[knobs.method](self, table, knobs)
+
+    def sign(self, name: str) -> None:
+        self.execute("SELECT GET_LOCK(%s, 0)", (f"tunelab {name}",))
+
+    def terminate(self, name: str) -> None:
+        if holder := self.execute("SELECT IS_USED_LOCK(%s)", (f"tunelab {name}",))[0][0]:
+            self.execute(f"KILL CONNECTION {int(holder)}")
 
     def blockers(self, server_ids: Sequence[int]) -> dict[int, set[int]]:
         """Empty without the PROCESS right. `innodb_lock_wait_timeout` then ends a wait."""

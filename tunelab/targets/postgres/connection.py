@@ -189,6 +189,13 @@ class PostgresSession(ServerSession):
         kind = writers.InsertWriter if knobs.method == "insert" else writers.CopyWriter
         return kind(self, table, knobs)
 
+    def sign(self, name: str) -> None:
+        self.execute("SELECT set_config('application_name', %s, false)", (f"tunelab {name}",))
+
+    def terminate(self, name: str) -> None:
+        sql = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = %s"
+        self.execute(sql, (f"tunelab {name}",))
+
     def blockers(self, server_ids: Sequence[int]) -> dict[int, set[int]]:
         sql = "SELECT pid, pg_blocking_pids(pid) FROM unnest(%s::int[]) AS pid"
         return {pid: set(held) for pid, held in self.execute(sql, (list(server_ids),)) if held}

@@ -16,6 +16,7 @@ _LACKS_KNOB = {
     "packet_size": "SQLite runs inside the process, with no network between.",
     "compression": "SQLite does not compress tables.",
     "writers": _ONE_WRITER,
+    "workers": "SQLite is a file on one machine, and admits one writer at a time.",
     "distribution": _ONE_WRITER,
     "order_hint": "SQLite takes no hint of the rows' order.",
     "keep_nulls": "SQLite uses a default only for a column that is left out, never for a NULL.",
@@ -26,6 +27,7 @@ _LACKS_VALUE = {
     "columnstore": "SQLite stores tables by row.",
     "partition_switch": "SQLite has no partitions.",
     "driver_bulk": "SQLite's methods are bulk and insert.",
+    "array": "SQLite's methods are bulk and insert.",
     "server_file": "SQLite's methods are bulk and insert.",
 }
 
@@ -67,7 +69,7 @@ def lacks(knob: str, value: KnobValue) -> str | None:
             return "SQLite grows a file by a fixed chunk, not by a percentage."
         if not 0 < parse_size(value) < 2 * GB:
             return "SQLite's chunk size must be above 0 and below 2GB."
-    if (knob, value) in (("compression", "none"), ("writers", 1)):
+    if (knob, value) in (("compression", "none"), ("writers", 1), ("workers", 0)):
         return None
     is_word = knob in ("recovery", "structure", "strategy", "method")
     return _LACKS_VALUE.get(str(value)) if is_word else _LACKS_KNOB.get(knob)

@@ -42,6 +42,13 @@ SELECT r.session_id, r.blocking_session_id
 FROM sys.dm_exec_requests AS r
 WHERE r.session_id IN ({ids}) AND r.blocking_session_id > 0 AND r.wait_type LIKE N'LCK%'"""
 
+_TERMINATE = """\
+DECLARE @kill nvarchar(20);
+SELECT @kill = CONCAT(N'KILL ', s.session_id)
+FROM sys.dm_exec_sessions AS s
+WHERE SUBSTRING(s.context_info, 1, 16) = 0x{mark};
+IF @kill IS NOT NULL EXEC (@kill)"""
+
 _TABLE_NAMES = """\
 SELECT o.name
 FROM sys.objects AS o
@@ -60,8 +67,8 @@ _DENIALS = (229, 230, 262, 2760)
 
 def session_options(knobs: Knobs | None) -> str:
     """The first batch of every connection."""
-    commit_together = knobs and knobs.writers > 1 and not knobs.commit_size
-    return f"{_SET_OPTIONS};\n{_GIVE_UP_WAITING}" if commit_together else _SET_OPTIONS
+    may_hang = knobs and (knobs.workers or (knobs.writers > 1 and not knobs.commit_size))
+    return f"{_SET_OPTIONS};\n{_GIVE_UP_WAITING}" if may_hang else _SET_OPTIONS
 
 
 @dataclass(frozen=True)
@@ -205,6 +212,12 @@ class SqlServerSession(Session):
     @cached_property
     def server_id(self) -> int:
         return int(self.execute("SELECT @@SPID")[0][0])
+
+    def sign(self, name: str) -> None:
+        self.execute(f"SET CONTEXT_INFO 0x{bytes.fromhex(name).hex()}")
+
+    def terminate(self, name: str) -> None:
+        self.execute(_TERMINATE.format(mark=bytes.fromhex(name).hex()))
 
     def blockers(self, server_ids: Sequence[int]) -> dict[int, set[int]]:
         rows = self.execute(_BLOCKERS.format(ids=", ".join(map(str, server_ids))))

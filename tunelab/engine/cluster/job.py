@@ -1,0 +1,197 @@
+"""On the client: one lane of a load, through however many workers it takes to finish it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from threading import Event
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from tunelab.engine.batch import REJECT_SCHEMA
+from tunelab.engine.cluster.lane import Lane, LanePlan, Tally
+from tunelab.engine.cluster.placement import Placement
+from tunelab.engine.cluster.remote import Remote
+from tunelab.engine.cluster.scheduler import WorkerLost
+from tunelab.engine.restart.checkpoint import Entry
+from tunelab.engine.restart.leases import LeasedProgress
+from tunelab.engine.restart.progress import Progress, rows_committed
+from tunelab.engine.writing import Stopped
+from tunelab.errors import DatabaseError, TunelabError
+
+Value = TypeVar("Value")
+
+# More, and the rows themselves are likely to be what kills the workers, as by filling their memory.
+_MOST_LOSSES = 3
+
+
+class RemoteJob:
+    """`progress` is the load's. Without one, nothing says what a lost worker had committed."""
+
+    def __init__(
+        self,
+        plan: LanePlan,
+        worker: str,
+        placement: Placement,
+        progress: Progress | None,
+        aborted: Event,
+        folder: Path,
+    ) -> None:
+        self._plan, self.worker, self._placement = plan, worker, placement
+        self._progress, self._aborted, self._cancelled = progress, aborted, Event()
+        self._rejects_path = folder / f"rejects-{plan.number}.arrows"
+        self._remote: Remote | None = None
+        self._leases: list[str] = []
+        self._earlier: list[Entry] = []  # the commits of this run's lost workers
+        self.tally = Tally()
+        self.server_id = self.losses = 0
+        self.has_written = False
+
+    @property
+    def rows_written(self) -> int:
+        return rows_committed(self._earlier) + self.tally.rows_written
+
+    @property
+    def rows_committed(self) -> int:
+        return rows_committed(self._earlier) + self.tally.rows_committed
+
+    @property
+    def commits(self) -> int:
+        return len(self._earlier) + self.tally.commits
+
+    @property
+    def wait_seconds(self) -> float:
+        return self.tally.wait_seconds
+
+    def connect(self) -> None:
+        self._persist(lambda: None)
+
+    def begin(self) -> None:
+        self._persist(lambda: self.call(Lane.begin))
+
+    def run(self) -> None:
+        self._persist(self._write)
+
+    def is_intact(self) -> bool:
+        """Whether its rows are committed or still wait for that. If not, it must `run` again."""
+        try:
+            if self.tally.in_transaction:
+                self.call(Lane.applied)
+        except WorkerLost as loss:
+            self._give_up(loss)
+        return self.has_written
+
+    def commit(self) -> None:
+        def write_and_commit() -> None:
+            self._write()
+            if self.tally.in_transaction:
+                self.call(Lane.commit)
+
+        self._persist(write_and_commit)
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+
+    def call(self, method: Callable[..., Value], *arguments: Any) -> Value:
+        assert self._remote is not None
+        return self._remote.call(method, *arguments, is_stopped=self._is_stopped)
+
+    def execute(self, *statement: Any) -> list[tuple[Any, ...]]:
+        """On the writer's own connection."""
+        return self.call(Lane.execute, *statement)
+
+    def own_commits(self) -> list[Entry]:
+        """Those of this run. Final for every lease that is revoked, and every idle writer."""
+        entries = self._progress.checkpoint.read(settled=False) if self._progress else []
+        return [e | {"kind": "commit"} for e in entries if e.get("lease") in self._leases]
+
+    def rejects(self) -> Iterator[pa.RecordBatch]:
+        if self._rejects_path.exists():
+            with pa.OSFile(str(self._rejects_path)) as file:
+                while file.tell() < file.size():
+                    yield pa.ipc.read_record_batch(pa.ipc.read_message(file), REJECT_SCHEMA)
+
+    def close(self, has_failed: bool) -> None:
+        """Roll back what is open, and make sure that nothing more is committed."""
+        if self._remote is None:
+            return
+        try:
+            self._remote.close()
+        except WorkerLost:
+            with suppress(DatabaseError):
+                self._fence(is_silent=False)
+                if has_failed and self._progress:
+                    self._earlier, self.tally = self.own_commits(), Tally()
+
+    def _is_stopped(self) -> bool:
+        return self._cancelled.is_set() or self._aborted.is_set()
+
+    def _write(self) -> None:
+        if not self.has_written:
+            self.call(Lane.run)
+            self.has_written = True
+
+    def _persist(self, action: Callable[[], None]) -> None:
+        while not self._is_stopped():
+            try:
+                if self._remote is None:
+                    self._start()
+                return action()
+            except WorkerLost as loss:
+                self._give_up(loss)
+        raise Stopped
+
+    def _start(self) -> None:
+        if self.losses:
+            self.worker = self._placement.replace(self.worker)
+        self._placement.rows.check(self.worker)
+        remote = self._remote = Remote(self._placement.rows.cluster, self.worker, Lane, self._hear)
+        self._rejects_path.unlink(missing_ok=True)  # the lane reports them all again
+        plan, commits = self._plan, []
+        if progress := self._progress:
+            self._leases.append(remote.name)
+            progress.checkpoint.grant(remote.name)
+            commits = [*progress.commits_of(plan.number), *self._earlier]
+            leased = LeasedProgress(
+                progress.checkpoint, commits, progress.order, remote.name, progress.holds_rows
+            )
+            plan = replace(plan, progress=leased)
+        self.server_id = self.call(Lane.connect, plan, remote.name)
+        if commits:
+            self.call(Lane.catch_up)
+
+    def _hear(self, news: tuple[Tally, pa.RecordBatch | None]) -> None:
+        self.tally, rejected = news
+        if rejected is not None:
+            with self._rejects_path.open("ab") as file:
+                file.write(rejected.serialize())
+
+    def _give_up(self, loss: WorkerLost) -> None:
+        """Shut the lost writer out, and learn from the database what it had committed."""
+        self.losses += 1
+        if self._remote:
+            self._fence(loss.is_silent)
+        self._remote, self.has_written = None, False
+        if self._progress is None:
+            raise TunelabError(f"{loss} Without a checkpoint, no other can take its place.")
+        self._earlier, self.tally = self.own_commits(), Tally()
+        if self.losses > _MOST_LOSSES:
+            raise TunelabError(
+                f"{loss} The same rows have now lost {self.losses} workers. See the workers' logs."
+            )
+
+    def _fence(self, is_silent: bool) -> None:
+        assert self._remote is not None
+        self._remote.abandon()
+        with self._plan.database.connect() as session:
+            try:
+                session.terminate(self._remote.name)
+            except DatabaseError as error:
+                if is_silent:  # a dead worker's connection ends by itself
+                    raise DatabaseError(
+                        f"The worker {self.worker} does not answer, and its connection "
+                        f"{self.server_id} could not be ended: {error}"
+                    ) from None
+            if self._progress:
+                self._progress.checkpoint.revoke(session, self._remote.name)

@@ -1,0 +1,64 @@
+"""One load on a cluster: what `tunelab load` and the lab need of it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from operator import methodcaller
+
+from tunelab.columns import Column
+from tunelab.engine.cluster.crew import ClusterCrew, writers_of
+from tunelab.engine.cluster.lane import Reading
+from tunelab.engine.cluster.placement import Placement
+from tunelab.engine.cluster.remote import run_on
+from tunelab.engine.cluster.scheduler import Cluster
+from tunelab.engine.cluster.shares import Input, SharedInput
+from tunelab.engine.intake import Stamp
+from tunelab.engine.restart.checkpoint import Entry, of_kind
+from tunelab.engine.restart.rules import file_fingerprint
+from tunelab.engine.sources.base import Request, Source
+from tunelab.engine.table_load import LoadResult, TableLoad
+from tunelab.errors import UsageError
+from tunelab.knobs import Knobs
+
+
+def too_many_workers(cluster: Cluster, workers: int) -> str | None:
+    present = len(cluster.workers())
+    return f"the cluster at {cluster.address} has {present}." if workers > present else None
+
+
+class ClusterLoad:
+    """Making one checks the workers. Without a number of them in the knobs, it takes all."""
+
+    def __init__(self, cluster: Cluster, rows: Input, source: Source, knobs: Knobs) -> None:
+        if knobs.workers and (reason := too_many_workers(cluster, knobs.workers)):
+            raise UsageError(f"workers={knobs.workers} is not available: {reason}")
+        self._rows = SharedInput(cluster, rows, source)
+        self._asked = replace(knobs, workers=knobs.workers or len(cluster.workers()))
+        self._placement = Placement(self._rows, self._asked.workers or 1)
+
+    def knobs(self, earlier: Sequence[Entry] = ()) -> Knobs:
+        """For the `TableLoad`: its writers are those of all the workers together.
+
+        A resumed load keeps its shares, however many workers there are now.
+        """
+        writers = self._asked.writers * (self._asked.workers or 1)
+        for commit in of_kind(earlier, "commit"):
+            writers = writers_of(commit["order"]) or writers
+        return replace(self._asked, writers=writers)
+
+    def infer_columns(self) -> list[Column]:
+        columns: list[Column] = self._rows.ask(self._reader, methodcaller("infer_columns"))
+        return columns
+
+    def fingerprint(self) -> str:
+        return run_on(self._rows.cluster, self._reader, file_fingerprint, self._rows.input.file)
+
+    def run(self, load: TableLoad, request: Request, stamp: Stamp | None = None) -> LoadResult:
+        reading = Reading(self._rows.input, request, stamp)
+        return load.run_with(
+            partial(ClusterCrew, placement=self._placement, reading=reading, asked=self._asked)
+        )
+
+    @property
+    def _reader(self) -> str:
+        return self._placement.workers[0]

@@ -1,0 +1,107 @@
+"""On the client: calling an object that a worker keeps. `hosting` is the other side."""
+
+import pickle
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from typing import Any, TypeVar
+from uuid import uuid4
+
+from tunelab.engine.cluster.hosting import Call, Guest, Reply
+from tunelab.engine.cluster.scheduler import Cluster, WorkerLost
+from tunelab.engine.writing import Stopped
+from tunelab.errors import BadRow
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+
+class Remote:
+    """One guest on one worker. `hear` is given its news."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        worker: str,
+        kind: type[Guest] = Guest,
+        hear: Callable[[Any], None] = lambda news: None,
+    ) -> None:
+        self._cluster, self.worker, self._kind, self._hear = cluster, worker, kind, hear
+        self.name = uuid4().hex
+        self._numbers = count()
+        cluster.guests[self.name] = worker
+
+    def call(
+        self,
+        function: Callable[..., Value],
+        *arguments: Any,
+        is_stopped: Callable[[], bool] = lambda: False,
+    ) -> Value:
+        """`function(guest, *arguments)`, for as long as it takes. `is_stopped` cancels it."""
+        number = next(self._numbers)
+        while True:
+            call = Call(self.name, self._kind, number, function, arguments, is_stopped())
+            reply = self._send(call, is_stopped)
+            if reply.news is not None:
+                self._hear(reply.news)
+            if reply.failure:
+                error = reply.failure.error()
+                if not isinstance(error, BadRow):
+                    if is_stopped():
+                        raise Stopped
+                    error.add_note(f"That was on the worker {self.worker}.")
+                raise error
+            if reply.done:
+                value: Value = reply.value
+                return value
+
+    def close(self) -> None:
+        """Raises `WorkerLost` unless the guest has surely closed."""
+        if self._cluster.guests.pop(self.name, None):
+            self._send(Call(self.name, self._kind, next(self._numbers), None), lambda: True)
+
+    def abandon(self) -> None:
+        """If it lives, it closes when it has not heard from us for a while."""
+        self._cluster.guests.pop(self.name, None)
+
+    def _send(self, call: Call, is_hurried: Callable[[], bool]) -> Reply:
+        pickled = pickle.dumps(call)
+
+        def exchange() -> bytes:
+            import pickle
+
+            from tunelab.engine.cluster.hosting import serve
+
+            return pickle.dumps(serve(pickled))
+
+        reply: Reply | None = pickle.loads(self._cluster.run(self.worker, exchange, is_hurried))
+        if reply is None:
+            raise WorkerLost(self.worker)
+        return reply
+
+
+def run_on(cluster: Cluster, worker: str, function: Callable[..., Value], *arguments: Any) -> Value:
+    """A function that keeps nothing, and may take long."""
+    remote = Remote(cluster, worker)
+    try:
+        value: Value = remote.call(_alone, function, *arguments)
+        return value
+    finally:
+        remote.abandon()
+
+
+def _alone(guest: Guest, function: Callable[..., Value], *arguments: Any) -> Value:
+    return function(*arguments)
+
+
+def side_by_side(work: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
+    """For work that only waits for a worker."""
+    items = list(items)
+    pool = ThreadPoolExecutor(len(items) or 1, thread_name_prefix="tunelab-call")
+    try:
+        return list(pool.map(work, items))
+    except KeyboardInterrupt:
+        items.clear()  # those calls end as the cluster is closed
+        raise
+    finally:
+        pool.shutdown(wait=bool(items))

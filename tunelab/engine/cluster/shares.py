@@ -1,0 +1,139 @@
+"""An input that every worker can open, and each writer's share of it."""
+
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import cycle, islice, pairwise
+from pathlib import Path
+from typing import Any, Protocol
+
+from tunelab.engine.cluster import byte_ranges
+from tunelab.engine.cluster.remote import run_on, side_by_side
+from tunelab.engine.cluster.scheduler import Cluster
+from tunelab.engine.restart.rules import file_fingerprint
+from tunelab.engine.sources import open_file
+from tunelab.engine.sources.base import Request, Source
+from tunelab.engine.sources.lines import LineSource
+from tunelab.engine.sources.parquet import ParquetSource
+from tunelab.engine.sources.tabular import TabularSource
+from tunelab.errors import TunelabError, UsageError
+from tunelab.file_options import FileOptions
+from tunelab.units import MB
+
+# The usual size depends on a machine's cores, and all workers must cut their pieces alike.
+_PIECE_BYTES = 2 * MB
+_SAME_FILE = "Every worker must see the same file under that path, as on a shared disk."
+
+
+class Share(Protocol):
+    def splits(self, source: Any, request: Request) -> Iterator[Any]: ...
+
+
+@dataclass(frozen=True)
+class RowRange:
+    rows: range
+
+    def splits(self, source: ParquetSource, request: Request) -> Iterator[Any]:
+        return source.splits_within(request, self.rows)
+
+
+@dataclass(frozen=True)
+class EveryNth:
+    """Of an input that can only be read from its start. Only the own splits are converted."""
+
+    first: int
+    step: int
+
+    def splits(self, source: Source, request: Request) -> Iterator[Any]:
+        if isinstance(source, TabularSource):
+            return islice(source.pieces(_PIECE_BYTES), self.first, None, self.step)
+        return islice(source.splits(request), self.first, None, self.step)
+
+
+@dataclass(frozen=True)
+class Input:
+    """What a worker needs to open the source again. None of its rows are in here."""
+
+    open: Callable[[], Source]
+    file: Path | None = None
+    last_line: int | None = None  # later rows are left out
+    fraction: float = 1.0  # about how much of the source comes up to that line
+
+    @classmethod
+    def of_file(cls, path: Path | None, options: FileOptions, label: str) -> "Input":
+        if path is None or not path.is_file():
+            raise UsageError(
+                f"Workers read their rows themselves, and only this process has those of {label}. "
+                "Save them as a file that every worker sees, or leave --scheduler out."
+            )
+        return cls(partial(_labelled, path.absolute(), options, label), path.absolute())
+
+
+def _labelled(path: Path, options: FileOptions, label: str) -> Source:
+    source = open_file(path, options)
+    source.label = label
+    return source
+
+
+@dataclass
+class SharedInput:
+    """The client's side. Whatever reads the whole input runs on a worker."""
+
+    cluster: Cluster
+    input: Input
+    source: Source  # as the client has opened it
+    _checked: set[str] = field(default_factory=set)
+    _fingerprint: str | None = None
+
+    def check(self, worker: str) -> None:
+        """Refuse a worker that would not read the same rows in the same way."""
+        self.cluster.admit(worker)
+        path = self.input.file
+        if worker in self._checked or path is None:
+            return
+        content, modified = _glance(path)
+        theirs, their_modified = run_on(self.cluster, worker, _glance, path)
+        same = theirs == content
+        if same and their_modified != modified:  # a copy, which is worth reading whole
+            self._fingerprint = self._fingerprint or file_fingerprint(path)
+            same = run_on(self.cluster, worker, file_fingerprint, path) == self._fingerprint
+        if not same:
+            raise TunelabError(f"The worker {worker} has another {path} than here. {_SAME_FILE}")
+        self._checked.add(worker)
+
+    def ask(self, worker: str, question: Callable[..., Any], *arguments: Any) -> Any:
+        """`question(source, *arguments)`."""
+        return run_on(self.cluster, worker, _ask, self.input, question, *arguments)
+
+    def cut(self, workers: Sequence[str]) -> Sequence[Share]:
+        """A share for each entry. They depend on nothing but the input and their number."""
+        source, count = self.source, len(workers)
+        if isinstance(source, LineSource) and byte_ranges.can_seek(source):
+
+            def scans(spans: Sequence[tuple[int, int]]) -> list[byte_ranges.Place | None]:
+                return side_by_side(
+                    lambda each: self.ask(each[0], byte_ranges.scan, *each[1]),
+                    zip(cycle(workers), spans),
+                )
+
+            return byte_ranges.cut_ranges(source, count, self.input.fraction, scans)
+        if isinstance(source, ParquetSource):
+            rows = source.estimate_rows()
+            edges = [min(rows, self.input.last_line or rows) * n // count for n in range(count + 1)]
+            return [RowRange(range(*pair)) for pair in pairwise(edges)]
+        return [EveryNth(number, count) for number in range(count)]
+
+
+def _ask(rows: Input, question: Callable[..., Any], *arguments: Any) -> Any:
+    return question(rows.open(), *arguments)
+
+
+def _glance(path: Path) -> tuple[tuple[int, int], int]:
+    """The file's size with a checksum of its start, and when it was written."""
+    try:
+        with path.open("rb") as file:
+            status = path.stat()
+            return (status.st_size, zlib.crc32(file.read(MB))), status.st_mtime_ns
+    except OSError as error:
+        raise TunelabError(f"Cannot read {path}: {error.strerror}. {_SAME_FILE}") from None

@@ -1,0 +1,97 @@
+"""One source into one table, through the workers of a cluster."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from tunelab.columns import Table
+from tunelab.engine.cluster.loading import ClusterLoad, too_many_workers
+from tunelab.engine.cluster.scheduler import Cluster
+from tunelab.engine.cluster.shares import Input, SharedInput
+from tunelab.engine.sources.base import Request
+from tunelab.engine.table_load import LoadResult, TableLoad
+from tunelab.engine.workable_knobs import cluster_conflict
+from tunelab.knobs import Configuration, Knobs, KnobValue
+from tunelab.lab.generate import GeneratedSource
+from tunelab.lab.table_workload import TableWorkload
+from tunelab.lab.workload import Stopwatch
+from tunelab.scenario import Scenario
+from tunelab.targets.base import Scratch, Target
+from tunelab.targets.encoding import raw_values
+
+_NOTE = "The client's CPU time and memory are this process's, without the cluster's workers."
+
+
+class ClusterWorkload(TableWorkload):
+    """A dry run has no `cluster`. A trial that loses a worker fails, as its time means nothing."""
+
+    parses_generated_rows = False  # the file for that would be on this machine alone
+
+    def __init__(
+        self, scenario: Scenario, target: Target, folder: Path, cluster: Cluster | None
+    ) -> None:
+        super().__init__(scenario, target, folder)
+        self._cluster, self.notes = cluster, (*self.notes, _NOTE)
+        if cluster and not target.lacks("workers", 1):
+            source = self._data.source
+            rows = SharedInput(cluster, self._input(), source)
+            for worker in cluster.workers():
+                rows.check(worker)
+
+    def starting_settings(self) -> Configuration:
+        workers = len(self._cluster.workers()) if self._cluster else 1
+        return super().starting_settings() | {"workers": workers}
+
+    def lacks(self, knob: str, value: KnobValue) -> str | None:
+        if knob == "workers":
+            return too_many_workers(self._cluster, int(value or 0)) if self._cluster else None
+        if knob == "fast_parse" and self._scenario.data.generate:
+            return "on a cluster, generated rows are not parsed from text."
+        return super().lacks(knob, value)
+
+    def conflict(self, knobs: Knobs) -> str | None:
+        return cluster_conflict(knobs) if knobs.workers else None
+
+    def _plan_load(
+        self,
+        scratch: Scratch,
+        table: Table,
+        knobs: Knobs,
+        request: Request,
+        rows: int,
+        untimed: Stopwatch,
+    ) -> tuple[TableLoad, Callable[[], LoadResult]]:
+        if not knobs.workers:
+            return super()._plan_load(scratch, table, knobs, request, rows, untimed)
+        assert self._cluster is not None
+        with untimed("check_workers"):
+            first_rows = self._first_rows(request, rows)
+            on_cluster = ClusterLoad(self._cluster, first_rows, self._data.source, knobs)
+        load = TableLoad(
+            scratch.database, table, on_cluster.knobs(), observe=scratch.observe_writer
+        )
+        return load, partial(on_cluster.run, load, request)
+
+    def _input(self, rows: int | None = None) -> Input:
+        source, data = self._data.source, self._scenario.data
+        if isinstance(source, GeneratedSource):
+            shape = str(data.generate)
+            rows = rows or source.rows
+            return Input(partial(GeneratedSource, shape, rows, source.seed, source.first_key))
+        return Input.of_file(data.file, data.file_options, source.label)
+
+    def _first_rows(self, request: Request, rows: int) -> Input:
+        typed, whole = self._data.typed(request), self._input(rows)
+        if whole.file is None or (rows == typed.rows and not self._scenario.data.rows):
+            return whole
+        left = rows
+        for batch in typed:
+            if left <= len(batch):
+                break
+            left -= len(batch)
+        last_line = int(raw_values(batch.origin["line"], np.int64)[left - 1])
+        fraction = rows / max(self._data.source.estimate_rows() or 0, rows)
+        return replace(whole, last_line=last_line, fraction=fraction)
