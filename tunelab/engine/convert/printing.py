@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tunelab.columns import EXACT_TIMESTAMP, Column, Kind
-from tunelab.engine.convert.arrays import is_true, only, present, to_arrow, to_strings
+from tunelab.engine.convert.arrays import byte_lengths, is_true, only, present, to_arrow, to_strings
 from tunelab.engine.convert.moments import SECOND, moments_of
 from tunelab.engine.convert.nested import describe, json_text
 from tunelab.targets.encoding import joined_bytes, value_offsets
@@ -66,16 +66,25 @@ def row_text(rows: pa.RecordBatch) -> pa.Array:
 
 def csv_lines(texts: list[pa.Array], delimiter: str = ",", end: str = "") -> pa.Array:
     """A line for each row of these columns. NULL is an empty field, and empty text two quotes."""
-    special = "".join(f"\\x{{{ord(character):x}}}" for character in f'"\r\n{delimiter}{end}')
-    fields = []
-    for text in texts:
-        needs_quotes = pc.match_substring_regex(text, f"^$|[{special}]")
-        if needs_quotes.true_count:
-            quoted = _join(['"', pc.replace_substring(text, '"', '""'), '"'])
-            text = pc.if_else(needs_quotes, quoted, text)
-        fields.append(text.fill_null(""))
+    special = f'"\r\n{delimiter}{end}'
+    fields = [_quoted(text, special).fill_null("") for text in texts]
     lines = _join(fields, delimiter)
     return _join([lines, end]) if end else lines
+
+
+def _quoted(text: pa.Array, special: str) -> pa.Array:
+    """In quotes where a value is empty or has a special character."""
+    # A search of all the bytes at once spares most columns the work on each value.
+    data = bytes(joined_bytes(text))
+    found = [character for character in special if character.encode() in data]
+    needs_quotes = present(text) & (byte_lengths(text) == 0)
+    if found:
+        listed = "".join(f"\\x{{{ord(character):x}}}" for character in found)
+        needs_quotes |= is_true(pc.match_substring_regex(text, f"[{listed}]"))
+    if not needs_quotes.any():
+        return text
+    quotes = pc.if_else(to_arrow(needs_quotes), '"', "")
+    return _join([quotes, pc.replace_substring(text, '"', '""') if '"' in found else text, quotes])
 
 
 def _join(parts: list[Any], separator: str = "") -> pa.Array:
