@@ -14,10 +14,10 @@ from tunelab.lab.workload import PreparedLoad
 from tunelab.results.model import Timeline, Trial
 from tunelab.targets.base import Scratch
 
-# A reading costs client and server about 1.5 ms, so this keeps them near 1% of a processor.
-_INTERVAL = 0.15
+# A reading costs client and server up to 2 ms, so this keeps them under 1% of a processor.
+_INTERVAL = 0.25
 # The first few come sooner, so that a short load has enough of them to show its waits.
-_FIRST_INTERVALS = (0.05,) * 4
+_FIRST_INTERVALS = (0.05,) * 4 + (0.15,) * 4
 # A long load drops every other reading and reads half as often, so that a trial stays small.
 _MOST_READINGS = 120
 _GUARD_INTERVAL = 0.5

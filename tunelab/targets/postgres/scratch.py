@@ -87,6 +87,8 @@ class PostgresScratch(MeteredScratch):
             "pg_has_role('pg_read_all_stats', 'USAGE')"
         )[0]
         self._note_limits(sees_all)
+        if instance:  # no pooler stands between, so the samples' queries need planning only once
+            monitor.connection.prepare_threshold = 0
 
     def create_table(self, definition: TableDefinition) -> Table:
         with self.database.connect() as session:
