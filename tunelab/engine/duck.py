@@ -26,14 +26,14 @@ def __getattr__(name: str) -> Any:
 
 
 @contextmanager
-def connect(memory_limit: int = DEFAULT_MEMORY_LIMIT) -> Iterator["DuckDBPyConnection"]:
+def connect(memory_limit: int, threads: int | None = None) -> Iterator["DuckDBPyConnection"]:
     import duckdb
 
     with spool_folder() as folder:
         settings: dict[str, str | bool | int | float | list[str]] = {
             "memory_limit": f"{memory_limit}B",
             "temp_directory": str(folder / "spill"),
-            "threads": max(1, memory_limit // _MEMORY_A_THREAD),
+            "threads": threads or max(1, memory_limit // _MEMORY_A_THREAD),
             "autoinstall_known_extensions": False,
         }
         with duckdb.connect(config=settings) as connection:

@@ -274,14 +274,12 @@ class Evaluated:
 def strict_connection(
     memory_limit: int, threads: int | None = None
 ) -> Iterator["DuckDBPyConnection"]:
-    with duck.connect(memory_limit) as connection:
+    with duck.connect(memory_limit, threads) as connection:
         # Otherwise 1/0 is infinity, and would be loaded.
         connection.execute("SET GLOBAL ieee_floating_point_ops = false")
         # `localtimestamp` is in the connection's zone, which is UTC.
         offset = time.localtime().tm_gmtoff
         connection.execute(f"CREATE MACRO local_now() AS localtimestamp + to_seconds({offset})")
-        if threads:
-            connection.execute(f"SET threads = {threads}")
         yield connection
 
 

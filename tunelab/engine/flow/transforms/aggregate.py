@@ -22,6 +22,7 @@ from tunelab.engine.flow.names import (
 from tunelab.engine.flow.operators import MAIN, Outputs
 from tunelab.engine.flow.row_errors import fitted
 from tunelab.engine.flow.transforms.spilling import Spilling
+from tunelab.engine.sorting import SortKey
 from tunelab.yaml_files import MistakeAt
 
 
@@ -67,12 +68,17 @@ class Aggregator(Spilling[Aggregate]):
         items = [f'{f.sql} AS ":made{number}"' for number, f in enumerate(formulas)]
         sql = f'SELECT {", ".join([*groups, *items])}, count(*) AS ":rows" FROM incoming'
         if groups:
-            sql += f" GROUP BY {', '.join(groups)} ORDER BY {' NULLS FIRST, '.join(groups)}"
-            sql += " NULLS FIRST"
+            sql += f" GROUP BY {', '.join(groups)}"
         with self.database():
             schema = flat(pa.RecordBatch.from_pylist([], arrow_schema(columns))).schema
             self.register("incoming", schema, (flat(batch.rows) for batch in inputs[0]))
-            yield from self._numbered(self.query(sql, parameters_of(formulas)))
+            results = self.query(sql, parameters_of(formulas))
+            yield from self._numbered(self._by_group(results) if groups else results)
+
+    def _by_group(self, results: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        batches = (Batch(rows, rows.select([":rows"])) for rows in results)
+        order = [SortKey(position) for position in range(len(self._groups))]
+        return (batch.rows for batch in self.in_order(batches, order))
 
     def _numbered(self, results: Iterator[pa.RecordBatch]) -> Outputs:
         line = 1

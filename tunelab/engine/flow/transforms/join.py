@@ -25,13 +25,14 @@ from tunelab.engine.flow.names import (
 from tunelab.engine.flow.operators import MAIN, Outputs
 from tunelab.engine.flow.transforms.matching import Match
 from tunelab.engine.flow.transforms.pairing import Pairing
-from tunelab.engine.flow.transforms.sort import SortKey
-from tunelab.engine.flow.transforms.sorted_inputs import SortedInput, unsorted, windows
-from tunelab.engine.flow.transforms.spilling import BUFFER_BYTES, Pile, Spilling, restored
+from tunelab.engine.flow.transforms.sorted_inputs import unsorted, verified, windows
+from tunelab.engine.flow.transforms.spilling import Pile, Spilling, with_origin
+from tunelab.engine.sorting import BUFFER_BYTES, MOST_HELD_BYTES, SortKey
 
 JoinSpec = TypeVar("JoinSpec", bound=Joining)
 # Of the memory limit, for the right input. Its copy in one piece and its index take the rest.
 _HELD_SHARE = 1 / 4
+_NO_LEFT_ROW = 2**62  # sorts after the number of any
 
 
 class _Joiner(Spilling[JoinSpec]):
@@ -122,25 +123,28 @@ class _Joiner(Spilling[JoinSpec]):
         # For each row of either side: 0 if it was dropped, 1 if it came out alone, 2 if matched.
         lefts, rights = np.zeros(left.rows, np.int8), np.zeros(right.rows, np.int8)
         pairs = 0
-        for flat in self._in_order(by_key):
-            one, other = (flat[name].fill_null(-1).to_numpy() for name in ("one", "other"))
+        schema = arrow_schema(self.columns)
+        for batch in self._in_order(by_key):
+            one, other = (batch.rows[name].fill_null(-1).to_numpy() for name in ("one", "other"))
+            one = np.where(one == _NO_LEFT_ROW, -1, one)
             matched = (one >= 0) & (other >= 0)
             lefts[one[one >= 0]] = 1 + matched[one >= 0]
             rights[other[other >= 0]] = 1 + matched[other >= 0]
             pairs += int(matched.sum())
-            yield MAIN, restored(flat, arrow_schema(self.columns))
+            rows = batch.rows.select(range(len(schema))).rename_columns(schema.names)
+            yield MAIN, batch.with_rows(rows.cast(schema))
         self._count(
             dropped=int((lefts == 0).sum() + (rights == 0).sum()),
             combined=int((rights == 2).sum()),
             added=pairs - int((lefts == 2).sum()),
         )
 
-    def _in_order(self, by_key: bool) -> Iterator[pa.RecordBatch]:
-        """Joined first and then sorted, so that each step has all the memory to itself."""
-        self.execute(f"CREATE OR REPLACE TABLE joined AS {self._sql(by_key)}")
-        order = [f"key{key} NULLS FIRST" for key in range(len(self.spec.on)) if by_key]
-        return self.query(
-            f"SELECT * FROM joined ORDER BY {', '.join([*order, 'one NULLS LAST', 'other'])}"
+    def _in_order(self, by_key: bool) -> Iterator[Batch]:
+        """The rows, followed by the numbers of the left and the right row, and perhaps the key."""
+        width, count = len(self.columns), len(self.spec.on) * by_key
+        order = [*range(width + 2, width + 2 + count), width, width + 1]
+        return self.in_order(
+            map(with_origin, self.query(self._sql(by_key))), [*map(SortKey, order)]
         )
 
     def _sql(self, by_key: bool) -> str:
@@ -155,21 +159,19 @@ class _Joiner(Spilling[JoinSpec]):
         ]
         items += [f"r.c{count + right.index(name)}" for name in self._added]
         items = [f"{item} AS out{number}" for number, item in enumerate(items)]
-        items += [f"if(l.place IS NULL, r.{n}, l.{n}) AS {n}" for n in ("source", "line", "raw")]
+        origin = "if(l.place IS NULL, r.{0}, l.{0})" if self.spec.type == "full" else "l.{0}"
+        items += [f"{origin.format(name)} AS {name}" for name in ("source", "line", "raw")]
         equals = "IS NOT DISTINCT FROM" if self.spec.nulls_match else "="
         condition = " AND ".join(f"l.c{key} {equals} r.c{key}" for key in range(count))
+        items += [f"coalesce(l.place, {_NO_LEFT_ROW}) AS one", "r.place AS other"]
         items += [f"{key} AS key{number}" for number, key in enumerate(either) if by_key]
-        return (
-            f"SELECT {', '.join(items)}, l.place AS one, r.place AS other "
-            f"FROM l {self.spec.type} JOIN r ON {condition}"
-        )
+        return f"SELECT {', '.join(items)} FROM l {self.spec.type} JOIN r ON {condition}"
 
 
 class HashJoiner(_Joiner[Join]):
     def run(self, *inputs: Iterator[Batch]) -> Outputs:
-        right = Pile(
-            self.folder, self.keyed(1, inputs[1]), int(self.context.memory_limit * _HELD_SHARE)
-        )
+        room = min(int(self.context.memory_limit * _HELD_SHARE), MOST_HELD_BYTES)
+        right = Pile(self.folder, self.keyed(1, inputs[1]), room)
         with self.database():
             yield from self.joined(self.keyed(0, inputs[0]), right, by_key=False)
 
@@ -180,7 +182,7 @@ class MergeJoiner(_Joiner[MergeJoin]):
     def run(self, *inputs: Iterator[Batch]) -> Outputs:
         order = [SortKey(position) for position in range(len(self.spec.on))]
         sides = [
-            SortedInput(
+            verified(
                 self.keyed(position, inputs[position]),
                 order,
                 self.context.evaluator,

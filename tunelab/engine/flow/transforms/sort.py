@@ -1,33 +1,21 @@
-"""Sorting, and the order of keys that sorts and merges share.
-
-NULL is lower than any value, and text goes by its characters' code points.
-"""
+"""The sort, and what it shares with the other components that order rows."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from tunelab.columns import arrow_schema
+from tunelab.engine import sorting
 from tunelab.engine.batch import Batch
+from tunelab.engine.flow.channel import Cancelled
 from tunelab.engine.flow.components import Sort
 from tunelab.engine.flow.names import Columns, Needs, at, find_column, needing
-from tunelab.engine.flow.operators import MAIN, Outputs, Spec
+from tunelab.engine.flow.operators import MAIN, Outputs, Spec, Stage
 from tunelab.engine.flow.transforms.key_index import first_of_each_key
-from tunelab.engine.flow.transforms.spilling import Spilling, restored
-
-
-@dataclass(frozen=True)
-class SortKey:
-    position: int  # of its column
-    descending: bool = False
-
-    @property
-    def direction(self) -> str:
-        return "DESC NULLS LAST" if self.descending else "ASC NULLS FIRST"
+from tunelab.engine.sorting import SortKey
 
 
 def key_name(written: str) -> str:
@@ -45,28 +33,39 @@ def sort_keys(written: Sequence[str], columns: Columns) -> list[SortKey]:
     ]
 
 
-def comparable(keys: Sequence[SortKey]) -> str:
-    """SQL for bytes that compare as the keys do."""
-    arguments = ", ".join(f"c{key.position}, '{key.direction}'" for key in keys)
-    # A key of under eight bytes would come back as a number. An empty last part prevents that.
-    return f"create_sort_key({arguments}, ''::BLOB, 'ASC NULLS FIRST')"
+class Sorting(Stage[Spec]):
+    _is_cancelled = False
 
+    def cancel(self) -> None:
+        self._is_cancelled = True
 
-class Sorting(Spilling[Spec]):
-    def in_order(self, batches: Iterable[Batch], keys: Sequence[SortKey], unique: bool) -> Outputs:
-        """Rows with equal keys stay in the order in which they came."""
-        schema = arrow_schema(self.columns)
-        self.register_rows("incoming", schema.types, batches)
-        order = ", ".join(f"c{key.position} {key.direction}" for key in keys)
-        mark = f", {comparable(keys)} AS mark" if unique else ""
+    def in_order(
+        self, batches: Iterable[Batch], keys: Sequence[SortKey], unique: bool = False
+    ) -> Iterator[Batch]:
+        result = sorting.in_order(
+            batches,
+            keys,
+            self.context.memory_limit,
+            marked=unique,
+            check=self._check,
+            for_few=lambda: self.context.evaluator.cursor,
+        )
+        return self._first_of_each_mark(result) if unique else result
+
+    def _check(self) -> None:
+        if self._is_cancelled:
+            raise Cancelled
+
+    def _first_of_each_mark(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         last = pa.array([b""])
-        for flat in self.query(f"SELECT *{mark} FROM incoming ORDER BY {order}, place"):
-            if unique:
-                marks = pa.concat_arrays([last, flat["mark"]])
-                last, first_of_key = marks[-1:], pc.not_equal(marks[1:], marks[:-1])
-                self.result.count("dropped", int(np.count_nonzero(~np.asarray(first_of_key))))
-                flat = flat.filter(first_of_key)
-            yield MAIN, restored(flat, schema)
+        for batch in batches:
+            marks = pa.concat_arrays([last, batch.origin[sorting.MARK]])
+            last, first = marks[-1:], np.asarray(pc.not_equal(marks[1:], marks[:-1]))
+            yield self.only(sorting.without_marks(batch), first)
+
+    def only(self, batch: Batch, kept: NDArray[np.bool_]) -> Batch:
+        self.result.count("dropped", int(np.count_nonzero(~kept)))
+        return self.row_errors(batch).kept(batch.rows, kept)
 
 
 class Sorter(Sorting[Sort]):
@@ -80,11 +79,11 @@ class Sorter(Sorting[Sort]):
 
     def apply(self, batch: Batch) -> Outputs:
         if self.spec.unique:  # what a buffer repeats need not be sorted
-            first = first_of_each_key([batch.rows[key.position] for key in self._keys])
-            self.result.count("dropped", int(np.count_nonzero(~first)))
-            batch = self.row_errors(batch).kept(batch.rows, first)
+            batch = self.only(
+                batch, first_of_each_key([batch.rows[k.position] for k in self._keys])
+            )
         return super().apply(batch)
 
     def run(self, *inputs: Iterator[Batch]) -> Outputs:
-        with self.database():
-            yield from self.in_order(inputs[0], self._keys, self.spec.unique)
+        for batch in self.in_order(inputs[0], self._keys, self.spec.unique):
+            yield MAIN, batch

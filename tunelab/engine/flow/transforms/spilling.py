@@ -1,4 +1,4 @@
-"""Handing whole inputs to DuckDB, which sorts, groups and joins them within a memory limit."""
+"""Handing whole inputs to DuckDB, which groups and joins them within a memory limit."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -12,8 +12,10 @@ import pyarrow as pa
 from tunelab.engine import duck
 from tunelab.engine.batch import Batch
 from tunelab.engine.flow.expressions import plain_message, strict_connection
-from tunelab.engine.flow.operators import Spec, Stage
+from tunelab.engine.flow.operators import Spec
 from tunelab.engine.flow.row_errors import ORIGIN_SCHEMA
+from tunelab.engine.flow.transforms.sort import Sorting
+from tunelab.engine.sorting import BUFFER_BYTES
 from tunelab.engine.spool import Spool, spool_folder
 from tunelab.errors import TunelabError
 from tunelab.units import MB, format_size
@@ -22,7 +24,6 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 _ORIGIN = ORIGIN_SCHEMA.append(pa.field("raw", pa.string()))
-BUFFER_BYTES = 4 * MB
 _PILE_BYTES = 16 * MB
 
 
@@ -49,7 +50,7 @@ class Pile:
         self._spool.remove()
 
 
-class Spilling(Stage[Spec]):
+class Spilling(Sorting[Spec]):
     """In a query an input has the columns c0, c1..., its origin's, and `place`, a row's number."""
 
     threads: int | None = None
@@ -59,6 +60,7 @@ class Spilling(Stage[Spec]):
         self.folder = stack.enter_context(spool_folder())
 
     def cancel(self) -> None:
+        super().cancel()
         if self._connection:
             with suppress(duck.ConnectionException):
                 self._connection.interrupt()
@@ -84,7 +86,7 @@ class Spilling(Stage[Spec]):
         if self._connection is None:
             opened = strict_connection(self.context.memory_limit, self.threads)
             self._connection = self._stack.enter_context(opened)
-            # Every query says what order it wants, and keeping another would cost memory.
+            # Results are sorted afterwards, and keeping the inputs' order would cost memory.
             self._connection.execute("SET preserve_insertion_order = false")
         return self._connection
 
@@ -110,9 +112,6 @@ class Spilling(Stage[Spec]):
 
         self.register(name, schema, flat())
 
-    def execute(self, sql: str) -> None:
-        self._duckdb.execute(sql)
-
     def query(self, sql: str, parameters: object = None) -> Iterator[pa.RecordBatch]:
         # DuckDB's own unit of rows, since their width is not known until they have been read.
         reader = self._duckdb.sql(sql, params=parameters).to_arrow_reader(2048)
@@ -128,7 +127,6 @@ class Spilling(Stage[Spec]):
             yield pa.concat_batches(gathered)
 
 
-def restored(flat: pa.RecordBatch, schema: pa.Schema) -> Batch:
-    """A query's rows, whose first columns are the schema's, and which include an origin."""
-    rows = flat.select(range(len(schema))).rename_columns(schema.names).cast(schema)
-    return Batch(rows, flat.select(_ORIGIN.names).cast(_ORIGIN))
+def with_origin(flat: pa.RecordBatch) -> Batch:
+    """A query's rows, among whose columns are those of an origin."""
+    return Batch(flat.drop_columns(_ORIGIN.names), flat.select(_ORIGIN.names).cast(_ORIGIN))

@@ -12,8 +12,9 @@ from tunelab.engine.flow.components import Merge, Union, UnionAll
 from tunelab.engine.flow.names import Columns, Needs, at, maybe_column, name_key, needing
 from tunelab.engine.flow.operators import MAIN, Outputs, Spec, Stage
 from tunelab.engine.flow.row_errors import ERROR_COLUMNS, fitted
-from tunelab.engine.flow.transforms.sort import Sorting, SortKey, key_name, sort_keys
-from tunelab.engine.flow.transforms.sorted_inputs import SortedInput, merged, unsorted
+from tunelab.engine.flow.transforms.sort import Sorting, key_name, sort_keys
+from tunelab.engine.flow.transforms.sorted_inputs import unsorted, verified
+from tunelab.engine.sorting import SortKey, merged, without_marks
 
 
 class _Uniting(Stage[Spec]):
@@ -63,8 +64,8 @@ class DistinctAppender(_Uniting[Union], Sorting[Union]):
 
     def run(self, *inputs: Iterator[Batch]) -> Outputs:
         keys = [SortKey(position) for position in range(len(self.columns))]
-        with self.database():
-            yield from self.in_order(chain(*self.conformed(inputs)), keys, unique=True)
+        for batch in self.in_order(chain(*self.conformed(inputs)), keys, unique=True):
+            yield MAIN, batch
 
 
 class Merger(_Uniting[Merge]):
@@ -79,9 +80,9 @@ class Merger(_Uniting[Merge]):
 
     def run(self, *inputs: Iterator[Batch]) -> Outputs:
         sides = [
-            SortedInput(
+            verified(
                 batches, self._keys, self.context.evaluator, unsorted(self.name, name, self.spec.by)
             )
             for name, batches in zip(self.spec.merge, self.conformed(inputs), strict=True)
         ]
-        yield from ((MAIN, batch) for batch in merged(sides))
+        yield from ((MAIN, without_marks(batch)) for batch in merged(sides))

@@ -1,0 +1,41 @@
+"""The sort that `sort`, `union`, joins, aggregates and `key_order` share."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from tests.support.flows import run_flow
+from tunelab.engine import sorting
+from tunelab.engine.batch import Batch, make_origin
+from tunelab.engine.package import Keep, Rows, Sort
+from tunelab.engine.sorting import SortKey, in_order
+
+
+@pytest.mark.parametrize("distinct", [1, 5, 10_000])
+@pytest.mark.parametrize("run_bytes", [2000, 10**6])
+def test_any_number_of_runs_gives_one_stable_order(monkeypatch, distinct, run_bytes):
+    monkeypatch.setattr(sorting, "MOST_HELD_BYTES", run_bytes)
+    monkeypatch.setattr(sorting, "_PIECE_BYTES", 700)
+    monkeypatch.setattr(sorting, "_MOST_RUNS", 3)
+    random = np.random.default_rng(distinct)
+    numbers = pa.array(random.integers(distinct, size=1500), mask=random.random(1500) < 0.1)
+    rows = pa.record_batch({"n": numbers, "t": random.choice(["", "a", "é", "Z"], 1500)})
+    whole = Batch(rows, make_origin("rows", np.arange(1500)))
+    batches = (whole.slice(start, 37) for start in range(0, 1500, 37))
+
+    result = list(in_order(batches, [SortKey(0, descending=True), SortKey(1)]))
+
+    values = rows.to_pylist()
+    expected = sorted(
+        range(1500), key=lambda n: (values[n]["n"] is None, -(values[n]["n"] or 0), values[n]["t"])
+    )
+    assert [line for batch in result for line in batch.origin["line"].to_pylist()] == expected
+    assert pa.concat_batches([batch.rows for batch in result]) == rows.take(expected)
+
+
+def test_rows_of_kilobytes_are_sorted_past_the_memory_limit():
+    order = np.random.default_rng(0).permutation(30_000)
+    rows = pa.table({"n": order, "text": pa.repeat("x" * 4000, len(order))})
+    steps = Rows(rows), Sort("n"), Keep("out")
+    result = run_flow(*steps, memory_limit="100MB").tables["out"]
+    assert result["n"].to_pylist() == sorted(order) and result["text"].equals(rows["text"])
