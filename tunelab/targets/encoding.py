@@ -16,7 +16,6 @@ Bytes = NDArray[np.uint8]
 Nulls = NDArray[np.bool_] | None
 
 _NARROW = 128  # bytes of a value that cost less to copy once more than to join
-_FEW_GAPS = 2  # that cost less to join than to filter out
 
 
 class _Block(NamedTuple):
@@ -37,7 +36,8 @@ class RowBuilder:
 
     def constant(self, data: bytes) -> None:
         """The same bytes in every row."""
-        self._neighbours.append(_Block(data))
+        if data:
+            self._neighbours.append(_Block(data))
 
     def fixed(self, values: NDArray[Any]) -> None:
         """One element, or one matrix row, for each row, in the byte order of its dtype."""
@@ -45,7 +45,7 @@ class RowBuilder:
 
     def optional(self, values: NDArray[Any], absent: Nulls) -> None:
         """As `fixed`, but nothing for the rows that are `absent`."""
-        if absent is None or not absent.all():
+        if values.size and (absent is None or not absent.all()):
             self._neighbours.append(_Block(as_bytes(values), absent))
 
     def variable(self, values: pa.Array) -> None:
@@ -72,12 +72,15 @@ class RowBuilder:
         return pc.binary_join_element_wise(*parts, nothing, null_handling="replace")
 
     def _close_neighbours(self) -> None:
-        blocks, self._neighbours = self._neighbours, []
-        if sum(block.absent is not None for block in blocks) > _FEW_GAPS:
-            return self._parts.append(_without_gaps(self._matrix(blocks), blocks))
-        for is_in_all_rows, run in groupby(blocks, lambda block: block.absent is None):
+        blocks: list[tuple[Bytes, Nulls]] = []
+        for is_in_all_rows, run in groupby(self._neighbours, lambda block: block.absent is None):
             for part in [list(run)] if is_in_all_rows else [[block] for block in run]:
-                self._parts.append(matrix_array(self._matrix(part), part[0].absent))
+                blocks.append((self._matrix(part), part[0].absent))
+        self._neighbours = []
+        if len(blocks) > 2:
+            self._parts.append(_without_gaps(blocks))
+        else:
+            self._parts += (matrix_array(*block) for block in blocks)
 
     def _matrix(self, blocks: list[_Block]) -> Bytes:
         if len(blocks) == 1 and not isinstance(blocks[0].data, bytes):
@@ -85,27 +88,26 @@ class RowBuilder:
         return side_by_side(np.empty((self._rows, 0), np.uint8), *(block.data for block in blocks))
 
 
-def _without_gaps(matrix: Bytes, blocks: list[_Block]) -> pa.Array:
-    """Arrow's filter copies everything from one gap to the next in one go."""
-    rows, width = matrix.shape
-    starts: list[int] = []  # of the stretches that a row either has or lacks
-    gaps: dict[int, NDArray[np.bool_]] = {}
-    sizes, end = np.full(rows + 1, width, np.int32), 0
-    for data, absent in blocks:
-        start, end = end, end + _width(data)
-        if absent is not None or not starts or len(starts) - 1 in gaps:
-            starts.append(start)
+def _without_gaps(blocks: list[tuple[Bytes, Nulls]]) -> pa.Array:
+    """Each block is written straight to its place in each row."""
+    widths = [matrix.shape[1] for matrix, _ in blocks]
+    sizes = np.full(len(blocks[0][0]) + 1, sum(widths), np.int32)
+    for width, (_, absent) in zip(widths, blocks, strict=True):
         if absent is not None:
-            gaps[len(starts) - 1] = absent
-            sizes[1:] -= absent * np.int32(end - start)
-    offsets = np.full(rows * len(starts) + 1, rows * width, np.int32)
-    row_starts = np.arange(rows, dtype=np.int32)[:, None] * width
-    np.add(row_starts, np.array(starts, np.int32), out=offsets[:-1].reshape(rows, -1))
-    dropped = side_by_side(*(gaps.get(stretch, b"\0") for stretch in range(len(starts))))
-    keep = pa.Array.from_buffers(pa.bool_(), dropped.size, [None, validity(dropped.view(bool))])
-    kept = binary_array(offsets, matrix).filter(keep)
-    sizes[0] = 0
-    return binary_array(sizes.cumsum(out=sizes), np.frombuffer(joined_bytes(kept), np.uint8))
+            sizes[1:] -= absent * np.int32(width)
+    sizes[0] = spare = max(widths)  # before the first row, for what the rows lack
+    offsets = sizes.cumsum(out=sizes)
+    data, places = np.empty(offsets[-1], np.uint8), offsets[:-1].astype(np.intp)
+    for width, (matrix, absent) in zip(widths, blocks, strict=True):
+        slots = np.ndarray(len(data) - width + 1, _element(width), data, strides=(1,))
+        values = matrix.view(slots.dtype)[:, 0]
+        if absent is None:
+            slots[places] = values
+            places += width
+        else:
+            slots[places * ~absent] = values
+            places += ~absent * np.int32(width)
+    return binary_array(offsets - spare, data[spare:])
 
 
 def side_by_side(*parts: NDArray[Any] | bytes) -> Bytes:
@@ -118,11 +120,15 @@ def side_by_side(*parts: NDArray[Any] | bytes) -> Bytes:
     for block in blocks:
         width = _width(block)
         if width and not isinstance(block, bytes):
-            # As one element a row, which numpy copies several times as fast as a row of bytes.
-            element = f"u{width}" if width in (1, 2, 4, 8) else f"V{width}"
+            element = _element(width)
             matrix[:, start : start + width].view(element)[:] = block.view(element)
         start += width
     return matrix
+
+
+def _element(width: int) -> str:
+    """numpy copies one element a row several times as fast as a row of bytes."""
+    return f"u{width}" if width in (1, 2, 4, 8) else f"V{width}"
 
 
 def _width(block: Bytes | bytes) -> int:

@@ -39,17 +39,18 @@ class Pages:
     def __init__(self, cells: pa.Array) -> None:
         """Takes cells from the start until the tree is full; `rows` says how many."""
         self._data = joined_bytes(cells)
-        self._offsets = value_offsets(cells) - value_offsets(cells)[0]
-        used = (self._offsets + np.arange(0, _POINTER_SIZE * (len(cells) + 1), _POINTER_SIZE)).data
+        offsets = value_offsets(cells) - value_offsets(cells)[0]
+        used = (offsets + np.arange(0, _POINTER_SIZE * (len(cells) + 1), _POINTER_SIZE)).data
         self._starts = [0]
         while (start := self._starts[-1]) < len(cells) and len(self._starts) <= _MOST_LEAVES:
             room = used[start] + _PAGE_SIZE - _LEAF_HEADER.size
             self._starts.append(bisect_right(used, room, start) - 1)
         self.rows = self._starts[-1]
         self._leaves = len(self._starts) - 1
+        self._bounds = offsets[self._starts].tolist()
         # Cells end with their page, so a cell's pointer is minus its distance from the last's end.
-        ends = np.repeat(self._offsets[self._starts[1:]], np.diff(self._starts))
-        self._pointers = (self._offsets[: self.rows] - ends).astype(">u2").tobytes()
+        ends = np.repeat(offsets[self._starts[1:]], np.diff(self._starts))
+        self._pointers = (offsets[: self.rows] - ends).astype(">u2").tobytes()
         self.unread = set(range(_ROOT, _FIRST_LEAF + self._leaves) if self._leaves > 1 else [_ROOT])
 
     def page(self, number: int) -> bytes:
@@ -60,7 +61,7 @@ class Pages:
 
     def _leaf(self, leaf: int) -> bytes:
         first, end = self._starts[leaf : leaf + 2]
-        cells = self._data[self._offsets[first] : self._offsets[end]]
+        cells = self._data[self._bounds[leaf] : self._bounds[leaf + 1]]
         header = _LEAF_HEADER.pack(_LEAF, 0, end - first, _PAGE_SIZE - len(cells), 0)
         return _page(header, self._pointers[_POINTER_SIZE * first : _POINTER_SIZE * end], cells)
 
