@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -97,15 +98,15 @@ class TableLoad:
         self._stop.set()
 
     def encode_early(self, batch: Batch) -> Batch:
-        """For a reading thread to call: encodes the batch, unless it is still to be reordered."""
-        return self._intake.encode(batch) if self.knobs.key_order == "source" else batch
+        """For a reading thread to call: encodes the batch, unless it is still to be reordered.
 
-    def lightened(self, batch: Batch) -> Batch:
-        """An encoded batch without what the load will not look at again, for a long wait."""
+        It then waits for a writer without what the load will not look at again.
+        """
+        batch = self._intake.encode(batch) if self.knobs.key_order == "source" else batch
         if batch.wire is None or self._is_by_key or self._sifts:
             return batch
         kept = [name for name in batch.origin.schema.names if name != "raw"]
-        return Batch(batch.rows.select([]), batch.origin.select(kept), batch.wire)
+        return replace(batch, rows=batch.rows.select([]), origin=batch.origin.select(kept))
 
     def run(self, batches: Iterable[Batch], shared: SharedSession | None = None) -> LoadResult:
         """Load batches that have the table's columns, in its order and Arrow types."""

@@ -14,6 +14,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import IO
 
@@ -38,6 +39,7 @@ _BINARY_FORMATS = {"parquet": rb"PAR1\x15", "excel": rb"PK\x03\x04|\xd0\xcf\x11\
 _TEXT_FORMATS = {"json": r'\s*(\{\s*"|\[\s*[{\]])', "xml": r"\s*<(\?xml|\w[^>]*>\s*<)"}
 _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
 _ESTIMATE_BYTES = 2**18
+_FIRST_BLOCK_BYTES = 2**20
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -53,6 +55,14 @@ def temporary_file(owner: object) -> Path:
     os.close(descriptor)
     weakref.finalize(owner, Path(name).unlink, missing_ok=True)
     return Path(name)
+
+
+def _growing(size: int) -> Iterator[int]:
+    """Small blocks come first, so that the database soon has work."""
+    step = _FIRST_BLOCK_BYTES
+    while True:
+        yield min(step, size)
+        step = min(2 * step, size)
 
 
 def _read_lines(file: IO[bytes], size: int) -> bytes:
@@ -175,16 +185,16 @@ class InputFile:
 
     def utf8_blocks(self, given: str | None, size: int) -> Iterator[bytes]:
         """The text, without its byte-order mark. Bytes that cannot be decoded stay invalid."""
-        encoding = self.encoding(given)
+        encoding, sizes = self.encoding(given), _growing(size)
         with self.open() as stream:
             if encoding == "utf-8":
                 read = stream.read if self.compression else partial(_read_lines, stream)
-                yield read(max(size, 4)).removeprefix(codecs.BOM_UTF8)
-                yield from iter(lambda: read(size), b"")
+                yield read(max(next(sizes), 4)).removeprefix(codecs.BOM_UTF8)
+                yield from takewhile(len, map(read, sizes))
                 return
             text = io.TextIOWrapper(stream, encoding, "surrogateescape", newline="")
             try:
-                while block := text.read(size):
+                while block := text.read(next(sizes)):
                     yield block.encode(errors="surrogatepass")
             except UnicodeError as error:
                 raise TunelabError(

@@ -1,6 +1,7 @@
 """What delimited and fixed-width files share: records that end with a line, below a header."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -9,10 +10,11 @@ from tunelab.engine.convert.arrays import Mask, is_utf8, matches, not_utf8, to_a
 from tunelab.engine.sources.files import InputFile
 from tunelab.engine.sources.records import Dialect, Piece, cut_records
 from tunelab.engine.sources.tabular import TabularSource
-from tunelab.engine.sources.text import bad_records
+from tunelab.engine.sources.text import LARGEST_PIECE_BYTES, bad_records
 from tunelab.errors import BadRow
 from tunelab.file_options import FileOptions
 
+_PIECE_ROWS, _SMALLEST_PIECE = 60_000, 2**20
 SAMPLE_BYTES = 2**16
 SAMPLE_RECORDS = 100
 # What sqlcmd, SSMS and psql print below a result.
@@ -66,6 +68,12 @@ class LineSource(TabularSource):
             piece, to_skip = piece.select(slice(to_skip, None)), max(to_skip - len(piece), 0)
             if len(piece):
                 yield piece
+
+    @cached_property
+    def piece_bytes(self) -> int:
+        """Memory goes by a piece's rows as well as its bytes, and the calls for it by neither."""
+        line_bytes = len(self.sample) // max(self.sample.count(b"\n"), self.sample.count(b"\r"), 1)
+        return min(max(_PIECE_ROWS * line_bytes, _SMALLEST_PIECE), LARGEST_PIECE_BYTES)
 
     def estimate_rows(self) -> int:
         lines = self.file.estimate_count(lambda start: start.count(b"\n") or start.count(b"\r"))

@@ -21,10 +21,10 @@ from tunelab.engine.sources.base import Request, Source
 from tunelab.errors import TunelabError, UsageError, suggest
 from tunelab.file_options import FileOptions
 
-# Every call on a piece hands the GIL around, so larger pieces are faster: by a fifth from 1.5 MB to
-# 3 MB, and a little more up to 4.5 MB. Memory grows with the pieces of all the threads together.
+# Every call on a piece hands the GIL around, so larger pieces are faster, up to about 9 MB. Memory
+# grows with the pieces of all the threads together.
+LARGEST_PIECE_BYTES = 15 * 2**20 // max(THREADS, 2)
 PIECE_BYTES = 9 * 2**20 // max(THREADS, 2)
-_WIDE_PIECE_BYTES = 9 * 2**20
 _SURVEY_BYTES = 2**19
 
 
@@ -88,7 +88,7 @@ class TextSource(Source):
         return Batch(rows, origin, rejected=rejected)
 
     def splits(self, request: Request) -> Iterator[Any]:
-        return self.pieces(self._piece_bytes)
+        return self.pieces(self.piece_bytes)
 
     def read(self, split: Any, request: Request) -> Batch:
         positions = positions_of(request.fields, self)
@@ -121,15 +121,15 @@ class TextSource(Source):
             pairs = zip(undecided, texts, strict=True)
             return [(at, profile(text, self.spelling(at))) for at, text in pairs]
 
-        for profiles in ordered_map(examine, self.pieces(self._piece_bytes)):
+        for profiles in ordered_map(examine, self.pieces(self.piece_bytes)):
             for position, found in profiles:
                 totals[position] += found
         return [totals[position].column(self.fields()[position]) for position in positions]
 
     @cached_property
-    def _piece_bytes(self) -> int:
+    def piece_bytes(self) -> int:
         # Each column costs some calls in each piece, so a wide file gets larger pieces.
-        return min(PIECE_BYTES * (1 + len(self.fields()) // 50), _WIDE_PIECE_BYTES)
+        return min(PIECE_BYTES * (1 + len(self.fields()) // 50), LARGEST_PIECE_BYTES)
 
     def spelling(self, position: int, fast_parse: bool = False) -> Spelling:
         return Spelling(

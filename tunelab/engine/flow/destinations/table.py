@@ -184,7 +184,7 @@ class TableWriter(DatabaseWriter[Load]):
         if self.progress and self.unsteady is not None and len(sound):
             pairs = zip(self._sources, sound.rows.columns, strict=True)
             sound = marked(sound, [v for name, v in pairs if name_key(name) not in self.unsteady])
-        yield INBOX, self._load.lightened(self._load.encode_early(sound))
+        yield INBOX, self._load.encode_early(sound)
         if not errors.sound.all():
             yield ERRORS, _as_text(errors.redirected())
 
