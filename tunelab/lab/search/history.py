@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tunelab.analysis.groups import is_counted, median
 from tunelab.lab.search.space import Point, Space
+from tunelab.lab.time_budget import lasted
 from tunelab.results.model import Trial
 
 # Small enough to try ten ideas for the time of one, and large enough to show commits and batches.
@@ -14,7 +15,7 @@ class History:
     def __init__(self, space: Space, trials: Sequence[Trial]) -> None:
         searched = [trial for trial in trials if trial.purpose == "search" and not trial.warmup]
         self.loads = len(searched)
-        self.seconds = sum((trial.seconds or 0) + sum(trial.setup.values()) for trial in searched)
+        self.seconds = lasted(searched)
         self.placed: list[tuple[Point, Trial]] = [
             (point, trial)
             for trial in searched
