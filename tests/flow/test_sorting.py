@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from tests.support.flows import run_flow
+from tests.support.flows import kept, run_flow
 from tunelab.engine import sorting
 from tunelab.engine.batch import Batch, make_origin
-from tunelab.engine.package import Keep, Rows, Sort
+from tunelab.engine.package import Derive, Join, Keep, Rows, Sort
 from tunelab.engine.sorting import SortKey, in_order
 
 
@@ -39,3 +39,21 @@ def test_rows_of_kilobytes_are_sorted_past_the_memory_limit():
     steps = Rows(rows), Sort("n"), Keep("out")
     result = run_flow(*steps, memory_limit="100MB").tables["out"]
     assert result["n"].to_pylist() == sorted(order) and result["text"].equals(rows["text"])
+
+
+def test_a_full_join_of_long_rows_spills_and_knows_where_each_row_came_from():
+    def side(name, start):
+        rows = {"n": np.arange(start, start + 30_000), name: pa.repeat(name * 1000, 30_000)}
+        return Rows(pa.table(rows), name=name)
+
+    result = run_flow(
+        *(side("left", 0), side("right", 2), Join("left, right", on="n", type="full")),
+        Derive({"x": "1 // (n % 30000)"}, name="divide"),
+        Keep("out", columns="n, left, right"),
+        Keep("bad", input="divide.errors", columns="error_source, error_line"),
+        memory_limit="100MB",
+    )
+    out = result.tables["out"]
+    assert out["n"].to_pylist() == [n for n in range(30_002) if n % 30_000]
+    assert (out["left"].null_count, out["right"].null_count) == (1, 1)
+    assert kept(result, "bad") == [("left", 1), ("right", 29_999)]

@@ -132,7 +132,7 @@ def in_order(
         connection = cache(lambda: stack.enter_context(duck.connect(8 * memory_limit, threads=2)))
         folder = cache(lambda: stack.enter_context(spool_folder()))
         levels: list[list[Spool]] = [[]]  # a run of each level is merged from those of the last
-        for rows, is_last in _runs(batches, run_bytes):
+        for rows, is_last in _runs(batches, keys, run_bytes):
             if is_last and not any(levels):
                 used = for_few if for_few and _bytes(rows) < BUFFER_BYTES else connection
                 yield from _sorted(used(), rows, keys, marked, BUFFER_BYTES)
@@ -150,7 +150,9 @@ def in_order(
         yield from result if marked else map(without_marks, result)
 
 
-def _runs(batches: Iterable[Batch], most_bytes: int) -> Iterator[tuple[Batch, bool]]:
+def _runs(
+    batches: Iterable[Batch], keys: Sequence[SortKey], most_bytes: int
+) -> Iterator[tuple[Batch, bool]]:
     """Each with whether it is the last."""
     held: list[Batch] = []
     size = 0
@@ -159,7 +161,7 @@ def _runs(batches: Iterable[Batch], most_bytes: int) -> Iterator[tuple[Batch, bo
             yield _drained(held), False
             size = 0
         held.append(batch)
-        size += _bytes(batch)
+        size += _bytes(batch) + 2 * key_columns(batch, keys).nbytes  # for DuckDB, and the marks
     if held:
         yield _drained(held), True
 

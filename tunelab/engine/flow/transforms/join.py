@@ -6,6 +6,8 @@ from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from tunelab.columns import arrow_schema
 from tunelab.engine.batch import Batch
@@ -23,16 +25,24 @@ from tunelab.engine.flow.names import (
     require_distinct,
 )
 from tunelab.engine.flow.operators import MAIN, Outputs
+from tunelab.engine.flow.row_errors import ORIGIN_SCHEMA
 from tunelab.engine.flow.transforms.matching import Match
-from tunelab.engine.flow.transforms.pairing import Pairing
+from tunelab.engine.flow.transforms.pairing import (
+    NO_ROW,
+    Pairing,
+    numbered,
+    rows_in_a_buffer,
+    with_values,
+)
 from tunelab.engine.flow.transforms.sorted_inputs import unsorted, verified, windows
-from tunelab.engine.flow.transforms.spilling import Pile, Spilling, with_origin
-from tunelab.engine.sorting import BUFFER_BYTES, MOST_HELD_BYTES, SortKey
+from tunelab.engine.flow.transforms.spilling import Pile, Spilling
+from tunelab.engine.sorting import MOST_HELD_BYTES, SortKey
 
 JoinSpec = TypeVar("JoinSpec", bound=Joining)
 # Of the memory limit, for the right input. Its copy in one piece and its index take the rest.
 _HELD_SHARE = 1 / 4
-_NO_LEFT_ROW = 2**62  # sorts after the number of any
+_ORIGIN = ORIGIN_SCHEMA.append(pa.field("raw", pa.string()))
+_PLAIN_ORIGIN = (pa.string(), pa.int64(), pa.string())
 
 
 class _Joiner(Spilling[JoinSpec]):
@@ -70,102 +80,114 @@ class _Joiner(Spilling[JoinSpec]):
         """One input's rows with their keys in front."""
         names = self._match.right if position else self._match.left
         for batch in batches:
-            arrays = [*self._match.keys(batch, names), *batch.rows.columns]
-            yield batch.with_rows(pa.record_batch(arrays, names=list(map(str, range(len(arrays))))))
+            yield batch.with_rows(numbered([*self._match.keys(batch, names), *batch.rows.columns]))
 
     def joined(self, left: Iterable[Batch], right: Pile, by_key: bool) -> Outputs:
         if right.is_in_memory and self.spec.type != "full" and not self.spec.nulls_match:
-            return self._paired(left, right)
-        return self._by_query(
-            left if isinstance(left, Pile) else Pile(self.folder, left), right, by_key
-        )
+            return self._in_memory(left, right)
+        piled = left if isinstance(left, Pile) else Pile(self.folder, left)
+        return self._by_query(piled, right, by_key)
 
-    def _paired(self, left: Iterable[Batch], right: Pile) -> Outputs:
+    def _in_memory(self, left: Iterable[Batch], right: Pile) -> Outputs:
         """The left rows keep their order, so nothing has to be sorted or to wait."""
-        count, offered = len(self._match.columns), self.inputs[1].columns
-        columns = [*self._match.columns, *offered]
-        empty = arrow_schema([replace(c, name=str(n)) for n, c in enumerate(columns)])
-        held = pa.concat_batches([b.rows for b in right] or [pa.RecordBatch.from_pylist([], empty)])
+        count, schema, lefts = len(self._match.columns), arrow_schema(self.columns), 0
+        held = pa.concat_batches([batch.rows for batch in self._at_least_one(1, right)])
         pairing = Pairing(held.columns[:count], keeps_all=self.spec.type == "left")
-        added = held.select([count + names_of(offered).index(name) for name in self._added])
-        schema, lefts = arrow_schema(self.columns), 0
+        added = self._taken(1, held)
         for batch in left:
             lefts += len(batch)
-            keys, own = (
-                batch.rows.columns[:count],
-                batch.rows.select(range(count, batch.rows.num_columns)),
-            )
-            row_bytes = own.nbytes // len(batch) + added.nbytes // max(right.rows, 1) + 1
-            for ones, others in pairing.of(keys, 2 * BUFFER_BYTES // row_bytes + 1):
-                paired = batch.with_rows(own)
-                if not np.array_equal(ones, np.arange(len(batch))):
-                    paired = paired.take(ones)
+            own = batch.with_rows(self._taken(0, batch.rows))
+            most = rows_in_a_buffer(own.rows, added)
+            for ones, others in pairing.of(batch.rows.columns[:count], most):
+                paired = own if np.array_equal(ones, np.arange(len(own))) else own.take(ones)
                 theirs = added.take(pa.array(others, mask=others < 0))
                 rows = pa.record_batch([*paired.rows.columns, *theirs.columns], schema=schema)
                 yield MAIN, paired.with_rows(rows)
-        self._count(
-            dropped=(lefts - pairing.lefts_matched) * (self.spec.type == "inner")
-            + right.rows
-            - pairing.rights_matched,
-            combined=pairing.rights_matched,
-            added=pairing.pairs - pairing.lefts_matched,
-        )
-
-    def _count(self, dropped: int, combined: int, added: int) -> None:
-        self.result.count("dropped", dropped)
-        self.result.count("combined", combined)
-        self.result.count("added", added)
+        unmatched = (lefts - pairing.lefts_matched) * (self.spec.type == "inner")
+        self.result.count("dropped", unmatched + right.rows - pairing.rights_matched)
+        self.result.count("combined", pairing.rights_matched)
+        self.result.count("added", pairing.pairs - pairing.lefts_matched)
 
     def _by_query(self, left: Pile, right: Pile, by_key: bool) -> Outputs:
-        for name, pile, edge in zip("lr", (left, right), self.inputs, strict=True):
-            types = [column.arrow_type for column in (*self._match.columns, *edge.columns)]
-            self.register_rows(name, types, pile)
+        """DuckDB pairs the keys. The pairs are sorted to meet the right rows, and then the left."""
+        order = [*range(2, 2 + len(self._match.columns) * by_key), 0, 1]
+        pairs = self.in_order(self._pairs(left, right, by_key), [SortKey(1)])
+        pairs = self.in_order(with_values(pairs, 1, self._values(1, right)), [*map(SortKey, order)])
         # For each row of either side: 0 if it was dropped, 1 if it came out alone, 2 if matched.
         lefts, rights = np.zeros(left.rows, np.int8), np.zeros(right.rows, np.int8)
-        pairs = 0
-        schema = arrow_schema(self.columns)
-        for batch in self._in_order(by_key):
-            one, other = (batch.rows[name].fill_null(-1).to_numpy() for name in ("one", "other"))
-            one = np.where(one == _NO_LEFT_ROW, -1, one)
-            matched = (one >= 0) & (other >= 0)
-            lefts[one[one >= 0]] = 1 + matched[one >= 0]
-            rights[other[other >= 0]] = 1 + matched[other >= 0]
-            pairs += int(matched.sum())
-            rows = batch.rows.select(range(len(schema))).rename_columns(schema.names)
-            yield MAIN, batch.with_rows(rows.cast(schema))
-        self._count(
-            dropped=int((lefts == 0).sum() + (rights == 0).sum()),
-            combined=int((rights == 2).sum()),
-            added=pairs - int((lefts == 2).sum()),
-        )
+        matches = 0
+        for batch in with_values(pairs, 0, self._values(0, left)):
+            one, other = (batch.rows[side].to_numpy() for side in (0, 1))
+            has_one, has_other = one != NO_ROW, other != NO_ROW
+            lefts[one[has_one]] = 1 + has_other[has_one]
+            rights[other[has_other]] = 1 + has_one[has_other]
+            matches += int((has_one & has_other).sum())
+            yield MAIN, self._assembled(batch.rows.columns, has_one)
+        self.result.count("dropped", int((lefts == 0).sum() + (rights == 0).sum()))
+        self.result.count("combined", int((rights == 2).sum()))
+        self.result.count("added", matches - int((lefts == 2).sum()))
 
-    def _in_order(self, by_key: bool) -> Iterator[Batch]:
-        """The rows, followed by the numbers of the left and the right row, and perhaps the key."""
-        width, count = len(self.columns), len(self.spec.on) * by_key
-        order = [*range(width + 2, width + 2 + count), width, width + 1]
-        return self.in_order(
-            map(with_origin, self.query(self._sql(by_key))), [*map(SortKey, order)]
-        )
-
-    def _sql(self, by_key: bool) -> str:
+    def _pairs(self, left: Pile, right: Pile, by_key: bool) -> Iterator[Batch]:
+        """The numbers of the left and the right row, and their key where that is needed."""
         count = len(self._match.columns)
-        left, right = (names_of(edge.columns) for edge in self.inputs)
-        either = [f"coalesce(l.c{key}, r.c{key})" for key in range(count)]
-        items = [
-            either[self._match.left.index(name)]
-            if self.spec.type == "full" and name in self._match.left
-            else f"l.c{count + number}"
-            for number, name in enumerate(left)
-        ]
-        items += [f"r.c{count + right.index(name)}" for name in self._added]
-        items = [f"{item} AS out{number}" for number, item in enumerate(items)]
-        origin = "if(l.place IS NULL, r.{0}, l.{0})" if self.spec.type == "full" else "l.{0}"
-        items += [f"{origin.format(name)} AS {name}" for name in ("source", "line", "raw")]
+
+        def keys_of(pile: Pile) -> Iterator[pa.RecordBatch]:
+            start = 0
+            for batch in pile:
+                places = np.arange(start, start := start + len(batch))
+                yield numbered([*batch.rows.columns[:count], pa.array(places)])
+
+        types = [*(column.arrow_type for column in self._match.columns), pa.int64()]
+        for name, pile in zip("lr", (left, right), strict=True):
+            self.register(name, numbered([pa.nulls(0, t) for t in types]).schema, keys_of(pile))
+        items = [f'coalesce({side}."{count}", {NO_ROW}) AS {side}_row' for side in "lr"]
+        if by_key or self.spec.type == "full":
+            items += [f'coalesce(l."{key}", r."{key}") AS key{key}' for key in range(count)]
         equals = "IS NOT DISTINCT FROM" if self.spec.nulls_match else "="
-        condition = " AND ".join(f"l.c{key} {equals} r.c{key}" for key in range(count))
-        items += [f"coalesce(l.place, {_NO_LEFT_ROW}) AS one", "r.place AS other"]
-        items += [f"{key} AS key{number}" for number, key in enumerate(either) if by_key]
-        return f"SELECT {', '.join(items)} FROM l {self.spec.type} JOIN r ON {condition}"
+        condition = " AND ".join(f'l."{key}" {equals} r."{key}"' for key in range(count))
+        sql = f"SELECT {', '.join(items)} FROM l {self.spec.type} JOIN r ON {condition}"
+        return (
+            Batch(rows, pa.record_batch({"none": pa.nulls(len(rows))})) for rows in self.query(sql)
+        )
+
+    def _values(self, position: int, pile: Pile) -> Iterator[pa.RecordBatch]:
+        """What an input gives to the output, and then the origins that it may have to give."""
+        for batch in self._at_least_one(position, pile):
+            origin = batch.origin.columns if position == 0 or self.spec.type == "full" else []
+            yield numbered([*self._taken(position, batch.rows).columns, *origin])
+
+    def _assembled(self, arrays: list[pa.Array], has_left: NDArray[np.bool_]) -> Batch:
+        """From a pair's columns, the right input's `_values` and then the left one's."""
+        names, size = names_of(self.inputs[0].columns), len(_ORIGIN)
+        arrays, left, origin = (
+            arrays[: -len(names) - size],
+            arrays[-len(names) - size : -size],
+            arrays[-size:],
+        )
+        if self.spec.type == "full":
+            arrays, others = arrays[:-size], arrays[-size:]
+            if not has_left.all():
+                pairs = zip(origin, others, _PLAIN_ORIGIN, strict=True)
+                origin = [
+                    pc.if_else(has_left, a.cast(t), b.cast(t)).cast(a.type) for a, b, t in pairs
+                ]
+            for name, key in zip(self._match.left, arrays[2:], strict=False):
+                left[names.index(name)] = key
+        added = arrays[len(arrays) - len(self._added) :]
+        rows = pa.record_batch([*left, *added], names=names_of(self.columns))
+        return Batch(rows.cast(arrow_schema(self.columns)), pa.record_batch(origin, schema=_ORIGIN))
+
+    def _taken(self, position: int, keyed: pa.RecordBatch) -> pa.RecordBatch:
+        count, names = len(self._match.columns), names_of(self.inputs[position].columns)
+        places = map(names.index, self._added) if position else range(len(names))
+        return keyed.select([count + place for place in places])
+
+    def _at_least_one(self, position: int, pile: Pile) -> Iterable[Batch]:
+        if pile.rows:
+            return pile
+        columns = [*self._match.columns, *self.inputs[position].columns]
+        rows = numbered([pa.nulls(0, column.arrow_type) for column in columns])
+        return [Batch(rows, pa.RecordBatch.from_pylist([], _ORIGIN))]
 
 
 class HashJoiner(_Joiner[Join]):

@@ -1,15 +1,22 @@
-"""Pairing a join's left rows, as they come, with right rows that are held in memory."""
+"""Which rows of a join's inputs go together, and putting their values side by side."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
+from tunelab.engine.batch import Batch
 from tunelab.engine.flow.transforms.key_index import KeyIndex, Numbers
+from tunelab.engine.sorting import BUFFER_BYTES
+
+NO_ROW = 2**62  # sorts after the number of any
 
 
 class Pairing:
-    """A key with a NULL in it matches nothing. With `keeps_all`, a left row then pairs with -1."""
+    """Of left rows, as they come, with right rows that are held in memory.
+
+    A key with a NULL in it matches nothing. With `keeps_all`, such a left row pairs with -1.
+    """
 
     def __init__(self, right_keys: Sequence[pa.Array], keeps_all: bool) -> None:
         keys = pa.record_batch({str(number): keys for number, keys in enumerate(right_keys)})
@@ -42,3 +49,36 @@ class Pairing:
             lefts = np.searchsorted(ends, pairs, side="right")
             nth = pairs - (ends[lefts] - sizes[lefts])
             yield lefts, self._rights[self._starts[groups[lefts]] + nth]
+
+
+def numbered(arrays: Sequence[pa.Array]) -> pa.RecordBatch:
+    """Columns that go by their positions, since two inputs may use one name."""
+    return pa.record_batch(list(arrays), names=list(map(str, range(len(arrays)))))
+
+
+def rows_in_a_buffer(*parts: pa.RecordBatch) -> int:
+    """Of rows that each have one of every part's."""
+    return int(2 * BUFFER_BYTES // (sum(p.nbytes / max(p.num_rows, 1) for p in parts) + 1)) + 1
+
+
+def with_values(
+    batches: Iterable[Batch], position: int, values: Iterator[pa.RecordBatch]
+) -> Iterator[Batch]:
+    """Adds to each row those `values` whose number it has in this column, or NULLs for `NO_ROW`.
+
+    Otherwise the numbers never fall, so both are read once. There is at least one batch of values.
+    """
+    held, first = next(values), 0
+    for batch in batches:
+        numbers = batch.rows[position].to_numpy()
+        numbers = np.where(numbers == NO_ROW, -1, numbers)
+        reached, start = np.maximum.accumulate(numbers), 0
+        while start < len(batch):
+            while reached[start] >= first + held.num_rows:
+                first, held = first + held.num_rows, next(values)
+            end = int(np.searchsorted(reached, first + held.num_rows))
+            end = min(end, start + rows_in_a_buffer(held))
+            part, wanted = batch.slice(start, end - start), numbers[start:end]
+            taken = held.take(pa.array(wanted - first, mask=wanted < 0))
+            yield part.with_rows(numbered([*part.rows.columns, *taken.columns]))
+            start = end

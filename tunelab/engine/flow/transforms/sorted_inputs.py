@@ -42,7 +42,10 @@ def windows(inputs: Sequence[Iterable[Batch]], folder: Path) -> Iterator[list[Pi
     """The inputs' rows for one range of keys after another. No key is in two windows."""
     sides = list(map(SortedRows, inputs))
     while marks := [mark for side in sides if (mark := side.last_mark)]:
-        yield [Pile(folder, _through(side, min(marks))) for side in sides]
+        piles = [Pile(folder, _through(side, min(marks))) for side in sides]
+        yield piles
+        for pile in piles:
+            pile.remove()
 
 
 def _through(side: SortedRows, mark: bytes) -> Iterator[Batch]:

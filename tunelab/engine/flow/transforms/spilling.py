@@ -1,19 +1,17 @@
 """Handing whole inputs to DuckDB, which groups and joins them within a memory limit."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pyarrow as pa
 
 from tunelab.engine import duck
 from tunelab.engine.batch import Batch
 from tunelab.engine.flow.expressions import plain_message, strict_connection
 from tunelab.engine.flow.operators import Spec
-from tunelab.engine.flow.row_errors import ORIGIN_SCHEMA
 from tunelab.engine.flow.transforms.sort import Sorting
 from tunelab.engine.sorting import BUFFER_BYTES
 from tunelab.engine.spool import Spool, spool_folder
@@ -23,12 +21,11 @@ from tunelab.units import MB, format_size
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-_ORIGIN = ORIGIN_SCHEMA.append(pa.field("raw", pa.string()))
 _PILE_BYTES = 16 * MB
 
 
 class Pile:
-    """Batches that are gathered and then read once: in memory while they are few."""
+    """Batches that are gathered and then read: in memory while they are few."""
 
     def __init__(
         self, folder: Path, batches: Iterable[Batch], most_bytes: int | None = None
@@ -46,13 +43,13 @@ class Pile:
         self.is_in_memory = not self._spool.rows
 
     def __iter__(self) -> Iterator[Batch]:
-        yield from chain(self._held, self._spool)
+        return chain(self._held, self._spool)
+
+    def remove(self) -> None:
         self._spool.remove()
 
 
 class Spilling(Sorting[Spec]):
-    """In a query an input has the columns c0, c1..., its origin's, and `place`, a row's number."""
-
     threads: int | None = None
     _connection: "DuckDBPyConnection | None" = None
 
@@ -95,23 +92,6 @@ class Spilling(Sorting[Spec]):
         stream = pa.RecordBatchReader.from_batches(schema, batches).__arrow_c_stream__()
         self._duckdb.register(name, stream)
 
-    def register_rows(
-        self, name: str, types: Sequence[pa.DataType], batches: Iterable[Batch]
-    ) -> None:
-        fields = [(f"c{number}", type_) for number, type_ in enumerate(types)]
-        origin = [("source", pa.string()), ("line", pa.int64()), ("raw", pa.string())]
-        schema = pa.schema([*fields, *origin, ("place", pa.int64())])
-
-        def flat() -> Iterator[pa.RecordBatch]:
-            start = 0
-            for batch in batches:
-                source, *others = batch.origin.columns
-                places = np.arange(start, start := start + len(batch))
-                arrays = [*batch.rows.columns, source.cast(pa.string()), *others, places]
-                yield pa.record_batch(arrays, schema=schema)
-
-        self.register(name, schema, flat())
-
     def query(self, sql: str, parameters: object = None) -> Iterator[pa.RecordBatch]:
         # DuckDB's own unit of rows, since their width is not known until they have been read.
         reader = self._duckdb.sql(sql, params=parameters).to_arrow_reader(2048)
@@ -125,8 +105,3 @@ class Spilling(Sorting[Spec]):
                 gathered, size = [], 0
         if gathered:
             yield pa.concat_batches(gathered)
-
-
-def with_origin(flat: pa.RecordBatch) -> Batch:
-    """A query's rows, among whose columns are those of an origin."""
-    return Batch(flat.drop_columns(_ORIGIN.names), flat.select(_ORIGIN.names).cast(_ORIGIN))
