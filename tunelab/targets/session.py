@@ -65,13 +65,11 @@ class ResultSet:
     rows: list[tuple[Any, ...]]
 
 
-class Session(ABC):
+class SqlConnection(ABC):
     """One connection, used by one thread at a time. Outside `begin`, each statement commits.
 
     Every failure is raised as `DatabaseError`, or as `RowsRefused` where the data caused it.
     """
-
-    placeholder: ClassVar[str]  # the driver's mark for a parameter: ? or %s
 
     def __enter__(self) -> Self:
         return self
@@ -99,10 +97,6 @@ class Session(ABC):
     def query(self, sql: str, parameters: Sequence[object] = ()) -> QueryResult:
         """Stream a result of any size, a few megabytes a batch."""
 
-    def preview(self, sql: str, parameters: Sequence[object] = ()) -> Preview:
-        """A query's columns, found without running it where the database can tell them."""
-        return Preview(self.query(sql, parameters).columns)
-
     def begin(self) -> None:
         self.execute("BEGIN")
 
@@ -111,6 +105,16 @@ class Session(ABC):
 
     def rollback(self) -> None:
         self.execute("ROLLBACK")
+
+
+class Session(SqlConnection):
+    """A connection that also knows its database's tables, and how to load them."""
+
+    placeholder: ClassVar[str]  # the driver's mark for a parameter: ? or %s
+
+    def preview(self, sql: str, parameters: Sequence[object] = ()) -> Preview:
+        """A query's columns, found without running it where the database can tell them."""
+        return Preview(self.query(sql, parameters).columns)
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
@@ -198,10 +202,10 @@ class Session(ABC):
         """The server's number for this connection."""
         return 0
 
-    def sign(self, name: str) -> None:  # noqa: B027 - only a server has other machines' sessions
+    def sign(self, name: str) -> None:
         """Mark this connection with 32 hexadecimal digits, for `terminate`."""
 
-    def terminate(self, name: str) -> None:  # noqa: B027
+    def terminate(self, name: str) -> None:
         """End the connection with that mark, if there is one. A number could have been reused."""
 
     def blockers(self, server_ids: Sequence[int]) -> dict[int, set[int]]:
