@@ -27,6 +27,8 @@ from tunelab.units import GB, MB, parse_count
 
 # By default a larger file is loaded only by tunelab and by the fastest peer of the size before.
 HUGE_FILE = 2 * GB
+# The API differs from the command only in its start, so on servers it sits the long loads out.
+MOST_API_ROWS = 1_000_000
 WARM_UP_ROWS = 1000
 
 pytestmark = pytest.mark.timeout(0)
@@ -75,7 +77,7 @@ class Tournament:
         if rounds := self.config.getoption("rounds"):
             return rounds
         if (cell.shape, cell.rows) == (GOAL_SHAPE, GOAL_ROWS):
-            return 3
+            return 2 if cell.target == "mariadb" else 3
         return 5 if cell.file_bytes < 20 * MB else 3 if cell.file_bytes < 400 * MB else 1
 
     def close(self):
@@ -90,6 +92,8 @@ class Tournament:
         if not names and earlier and csv_bytes(data.shape, data.rows) > HUGE_FILE:
             names = [(earlier[-1].fastest_peer() or TUNELAB).name]
         entries = [e for e in ENTRIES[target] if e is TUNELAB or not names or e.name in names]
+        if not names and target != "sqlite" and data.rows > MOST_API_ROWS:
+            entries = [entry for entry in entries if entry.name != "api"]
         return Cell(job, entries, *options)
 
     def _warm_up(self, target, shape):

@@ -23,6 +23,7 @@ class Cell:
         self.job, self._margins, self._exhaustive = job, margins or {}, exhaustive
         self.target, self.shape, self.rows = job.place.target, job.data.shape, job.data.rows
         self.file_bytes = job.data.path.stat().st_size
+        self.invited = entries
         self.unavailable = {e: reason for e in entries if (reason := e.unavailable(job))}
         self.entries = [entry for entry in entries if entry not in self.unavailable]
         self.results = defaultdict(Contender)

@@ -1,5 +1,6 @@
 """The results as Markdown tables."""
 
+from tests.benchmarks.loading.contenders import ENTRIES
 from tests.benchmarks.loading.goals import judge
 from tunelab.units import MB, format_size
 
@@ -10,6 +11,8 @@ def cell_table(cell):
     title = f"{cell.target}, {cell.rows:,} {cell.shape} ({format_size(cell.file_bytes)} of CSV)"
     rows = [(entry.label, *_figures(cell.results[entry.name], cell.ours)) for entry in cell.entries]
     notes = [f"{entry.label} is not available: {why}." for entry, why in cell.unavailable.items()]
+    if absent := [entry.label for entry in ENTRIES[cell.target] if entry not in cell.invited]:
+        notes.append(f"Not run: {'; '.join(absent)}.")
     return "\n".join(["", title, "", markdown(_HEADINGS, rows), *notes])
 
 
