@@ -278,3 +278,9 @@ def test_a_series_and_columns_in_levels_get_plain_names():
     frame = pd.DataFrame({"k": [1, 1], "x": [1, 2]})
     assert MemorySource(frame.groupby("k").x.sum()).fields() == ["x", "k"]
     assert MemorySource(frame.groupby("k").agg({"x": ["min"]})).fields() == ["x_min", "k"]
+
+
+@pytest.mark.parametrize("source_of", FRAME_SOURCES)
+def test_a_long_value_that_repeats_does_not_make_a_batch_large(source_of):
+    source = source_of(pd.DataFrame({"x": pd.Categorical.from_codes([0] * 5000, ["x" * 10_000])}))
+    assert max(map(len, source.batches([0]))) < 500

@@ -5,7 +5,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from tunelab.engine.sources.typed import TypedSource, rows_per_split, without_row_numbers
+from tunelab.engine.sources.typed import (
+    TypedSource,
+    rows_per_split,
+    unpacked_bytes,
+    without_row_numbers,
+)
 from tunelab.errors import UsageError
 from tunelab.file_options import FileOptions
 
@@ -41,7 +46,8 @@ class MemorySource(TypedSource):
 
     def batches(self, positions: Sequence[int]) -> Iterator[pa.RecordBatch]:
         table = self._table.select(list(positions))
-        step = rows_per_split(table.num_rows, table.nbytes)
+        size = sum(unpacked_bytes(chunk) for column in table.columns for chunk in column.chunks)
+        step = rows_per_split(table.num_rows, size)
         for start in range(0, table.num_rows, step):
             yield from (
                 table.slice(start, min(step, table.num_rows - start)).combine_chunks().to_batches()

@@ -14,9 +14,17 @@ import pyarrow.parquet as pq
 from tunelab.engine.convert.arrays import to_arrow
 from tunelab.engine.sources.base import Request
 from tunelab.engine.sources.files import InputFile
-from tunelab.engine.sources.typed import Rows, TypedSource, rows_per_split, without_row_numbers
+from tunelab.engine.sources.typed import (
+    Rows,
+    TypedSource,
+    rows_per_split,
+    unpacked_bytes,
+    without_row_numbers,
+)
 from tunelab.errors import TunelabError
 from tunelab.file_options import FileOptions
+
+_SAMPLE_ROWS, _FEW_ROWS = 128, 4096
 
 
 class ParquetSource(TypedSource):
@@ -63,12 +71,22 @@ class ParquetSource(TypedSource):
         part._wanted = rows
         return (replace(split, first=split.first + rows.start) for split in part.splits(request))
 
+    def _rows_per_split(self, parquet: pq.ParquetFile, names: list[str]) -> int:
+        """A value that repeats is stored once, so only some rows can tell how long they are."""
+        step = rows_per_split(self._rows, self._bytes)
+        types = dict(zip(self.schema.names, self.schema.types, strict=True))
+        varying = [name for name in names if not pa.types.is_primitive(types[name])]
+        if varying and min(step, self._rows) > _FEW_ROWS:
+            sample = next(parquet.iter_batches(_SAMPLE_ROWS, columns=varying))
+            step = min(step, rows_per_split(len(sample), sum(map(unpacked_bytes, sample.columns))))
+        return step
+
     def batches(self, positions: Sequence[int]) -> Iterator[pa.RecordBatch]:
         names = [self.schema.names[position] for position in positions]
-        step = rows_per_split(self._rows, self._bytes)
         stored = [name for name in dict.fromkeys(names) if name not in self._ranges]
         low, high = self._wanted.start, self._wanted.stop
         with self._open() as parquet:
+            step = self._rows_per_split(parquet, stored)
             groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
             edges = [0, *accumulate(group.num_rows for group in groups)]
             needed = range(bisect_right(edges, low) - 1, bisect_left(edges, high))

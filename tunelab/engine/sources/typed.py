@@ -35,6 +35,13 @@ def rows_per_split(rows: int, size: int) -> int:
     return max(1, min(_MOST_ROWS, _SPLIT_BYTES * rows // max(size, 1)))
 
 
+def unpacked_bytes(values: pa.Array) -> int:
+    """A dictionary's value takes room as often as it is used."""
+    if pa.types.is_dictionary(values.type):
+        return int(len(values) * (4 + values.dictionary.nbytes // max(len(values.dictionary), 1)))
+    return int(values.nbytes)
+
+
 def without_row_numbers(schema: pa.Schema) -> pa.Schema:
     """An index of pandas' that has no name is data, unless it only numbers the rows."""
     return pa.schema(

@@ -4,10 +4,13 @@ import re
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
-from xml.etree.ElementTree import Element, fromstring, iterparse
+from xml.etree.ElementTree import Element, fromstring
 
 from tunelab.engine.sources import limits
 from tunelab.errors import TunelabError
+
+_BLOCK_BYTES = 4 * 2**20
+_STYLE = re.compile(r"""\ss=["'](\d+)""")
 
 
 def check_size(path: Path, label: str, sheet: str) -> None:
@@ -56,9 +59,9 @@ def padded_cells(path: Path, sheet: str) -> Iterator[tuple[int, int, int]]:
             if style.get("numFmtId") in formats
         }
         if widths and (part := _sheet_part(archive, sheet)):
-            for row, column, cell in _cells(archive, part):
-                if cell.get("s") in widths and cell.get("t", "n") == "n":
-                    yield row, column, widths[cell.attrib["s"]]
+            padded = rf"""(?=[^>]*\ss=["'](?:{"|".join(widths)})["'])(?![^>]*\st=["'][^n])"""
+            for row, column, tag in _cells(archive, part, padded):
+                yield row, column, widths[_STYLE.findall(tag)[0]]
 
 
 def _parsed(archive: zipfile.ZipFile, part: str) -> Element:
@@ -76,13 +79,19 @@ def _sheet_part(archive: zipfile.ZipFile, sheet: str) -> str | None:
     return None
 
 
-def _cells(archive: zipfile.ZipFile, part: str) -> Iterator[tuple[int, int, Element]]:
-    """Those that have a value and say where they are."""
+def _cells(archive: zipfile.ZipFile, part: str, having: str = "") -> Iterator[tuple[int, int, str]]:
+    """The place and tag of each that has a value, says where it is, and matches `having`."""
+    cell = re.compile(
+        rf"""<(?:\w+:)?c(?=\s){having}[^>]*\sr=["']([A-Za-z]+\d+)[^>]*(?<!/)>(?!\s*</)"""
+    )
     with archive.open(part) as stream:
-        for _, element in iterparse(stream):
-            if element.tag.endswith("}row"):
-                yield from ((*_place(c.attrib["r"]), c) for c in element if len(c) and c.get("r"))
-                element.clear()
+        # Text is cut at a row's end, so that no cell is.
+        text = ""
+        while block := stream.read(_BLOCK_BYTES).decode("latin-1"):
+            rows, _, text = (text + block).rpartition("row>")
+            yield from ((*_place(found[1]), found[0]) for found in cell.finditer(rows))
+            if len(text) > limits.RECORD_BYTES:
+                raise ValueError("a row is too long")
 
 
 def _place(reference: str) -> tuple[int, int]:
