@@ -1,5 +1,6 @@
 """Whatever dies, and whenever, no row is lost or loaded twice."""
 
+import asyncio
 import csv
 import signal
 import subprocess
@@ -24,6 +25,7 @@ pytestmark = [
 WRITE = "tunelab.engine.writing:WriterJob._write"
 RECORD = "tunelab.engine.writing:WriterJob.record"
 COMMIT = "tunelab.engine.writing:WriterJob.commit"
+HOSTING = "tunelab.engine.cluster.hosting"
 STEPS = {"commit_size": 300}
 
 
@@ -58,6 +60,13 @@ def test_a_killed_worker_is_replaced(site, knobs, method, call):
     assert "was lost" in result.notes[0]
 
 
+def test_a_worker_that_dies_while_the_file_is_cut_is_replaced(postgres):
+    scanning = "tunelab.engine.cluster.byte_ranges._records"
+    postgres.cluster.strike(postgres.cluster.scale(2)[0], scanning, 1, signal.SIGKILL)
+    assert "was lost" in postgres.load().notes[0]
+    assert postgres.is_complete()
+
+
 def test_a_killed_workers_rejects_are_written_once(postgres):
     postgres.sql("ALTER TABLE t ADD CHECK (n >= 0)")
     postgres.write({1100: "lots,row", 1200: "-1,refused", 1900: "-2,refused"})
@@ -66,6 +75,25 @@ def test_a_killed_workers_rejects_are_written_once(postgres):
     with Path("t.rejects.csv").open() as file:
         assert [row["line"] for row in csv.DictReader(file)] == ["1102", "1202", "1902"]
     assert (result.rows_rejected, result.rows_loaded) == (3, len(postgres.numbers())) == (3, 1997)
+
+
+def test_a_slow_network_loses_no_worker(postgres):
+    def slow_down(dask_worker):
+        send = dask_worker.handlers["get_data"]
+
+        async def send_late(comm, **request):
+            await asyncio.sleep(0.25)
+            return await send(comm, **request)
+
+        dask_worker.handlers["get_data"] = send_late
+
+    worker = postgres.cluster.scale(2)[0]
+    postgres.cluster.on(worker, slow_down)
+    try:
+        assert postgres.load({"writers": 2}).notes == []
+    finally:
+        postgres.cluster.kill(worker)
+    assert postgres.is_complete()
 
 
 def test_a_frozen_workers_locks_do_not_hold_up_its_replacement(site, impatient):
@@ -136,6 +164,26 @@ def test_ctrl_c_leaves_nothing(site, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         site.load(watch=lambda load, expected: shown.append(load))
     assert site.is_untouched()
+
+
+def test_a_worker_rolls_back_when_its_client_falls_silent(postgres, monkeypatch):
+    """Here the client wakes up again, and so finds that it has lost that writer."""
+    worker = postgres.cluster.scale(2)[0]
+    postgres.cluster.on(worker, exec, f"import {HOSTING}; {HOSTING}.ORPHAN_SECONDS = 0.5")
+    monkeypatch.setattr(scheduler.Cluster, "_beat", lambda cluster: None)
+    is_intact = RemoteJob.is_intact
+
+    def fall_silent(job):
+        writing = "SELECT 1 FROM pg_locks WHERE relation = 't'::regclass"
+        wait_until(lambda: job.losses or not postgres.sql(writing))
+        return is_intact(job)
+
+    monkeypatch.setattr(RemoteJob, "is_intact", fall_silent)
+    try:
+        assert "was lost" in postgres.load({"workers": 1}).notes[0]
+    finally:
+        postgres.cluster.kill(worker)
+    assert postgres.is_complete()
 
 
 @pytest.mark.parametrize("lost", ["workers", "scheduler"])

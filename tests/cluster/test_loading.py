@@ -38,6 +38,7 @@ def test_every_worker_loads_its_share(site, knobs, commits):
     result = site.load(knobs)
     assert site.is_complete()
     assert (result.rows_read, result.rows_loaded, result.commits) == (site.rows, site.rows, commits)
+    assert result.notes == []
     assert result.applied["workers"] == Applied("confirmed", 2)
     assert result.applied["writers"] == Applied("confirmed", knobs.get("writers", 1))
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from tunelab import units
 from tunelab.analysis.findings import Bottleneck, Diagnosis, Logging
-from tunelab.analysis.groups import Group, median, medians, value_of
+from tunelab.analysis.groups import Group, median, medians, writers_in_all
 from tunelab.measurements import Server
 from tunelab.results.model import RunInfo
 
@@ -66,7 +66,7 @@ class _Load:
         self.group, self.counters, self.server = group, group.counters, info.server
         self.host_cpus = info.host.cpus
         self.seconds = self.counters["seconds"] or 0.0
-        self.writers = int(value_of(group.in_force, "writers") or 1)
+        self.writers = writers_in_all(group.in_force)
         waits = medians({str(k): v for k, v in t.waits.items()} for t in group.trials if t.waits)
         self.waits = {kind: self._share(total / self.writers) for kind, total in waits.items()}
         self.checkpoint = medians(trial.phases for trial in group.trials).get("checkpoint", 0.0)

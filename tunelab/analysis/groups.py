@@ -42,6 +42,11 @@ def value_of(knobs: Configuration, name: str) -> KnobValue:
     return knobs.get(name, KNOBS[name].default if name in KNOBS else None)
 
 
+def writers_in_all(knobs: Configuration) -> int:
+    """On a cluster, each worker has `writers` of them."""
+    return int(value_of(knobs, "writers") or 1) * int(value_of(knobs, "workers") or 1)
+
+
 def changes_from(baseline: Configuration, knobs: Configuration) -> Configuration:
     return {name: value for name, value in knobs.items() if value != value_of(baseline, name)}
 

@@ -7,7 +7,7 @@ from tunelab.analysis.choice import Contest
 from tunelab.analysis.diagnosis import diagnose
 from tunelab.analysis.findings import Estimate, Ranked, Unranked
 from tunelab.analysis.formulas import Values
-from tunelab.analysis.groups import Group, changes_from, medians, value_of
+from tunelab.analysis.groups import Group, changes_from, medians, writers_in_all
 from tunelab.analysis.recommendation import saving_of
 
 Columns = Mapping[str, Callable[[Values], float | None]]
@@ -23,7 +23,7 @@ def rank(contest: Contest, unconfirmed: list[Group], columns: Columns) -> list[R
         values = group.counters | {
             "seconds": seconds.value,
             "rows_per_second": rate.value,
-            "writers": int(value_of(group.in_force, "writers") or 1),
+            "writers": writers_in_all(group.in_force),
         }
         doubt = "Fresh trials did not confirm its gain." if group in unconfirmed else None
         ranking.append(

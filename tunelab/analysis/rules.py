@@ -9,7 +9,7 @@ from typing import Literal
 from tunelab import units
 from tunelab.analysis.factorial import Factorial
 from tunelab.analysis.findings import RuleOfThumb
-from tunelab.analysis.groups import Group, key_of, value_of
+from tunelab.analysis.groups import Group, key_of, value_of, writers_in_all
 from tunelab.analysis.metrics import estimate
 from tunelab.analysis.wording import with_interval
 from tunelab.knobs import KnobValue, format_settings, format_value
@@ -108,7 +108,7 @@ class _Judge:
         for alike in compared:
             counts = [count for count, _ in alike]
             # Each writer's last commit is partial, and how rows fall to writers varies.
-            if max(counts) - min(counts) >= int(value_of(alike[0][1].in_force, "writers") or 1):
+            if max(counts) - min(counts) >= writers_in_all(alike[0][1].in_force):
                 return "refuted", f"Commits went from {min(counts):,.0f} to {max(counts):,.0f}."
         return "confirmed", "Loads that differed in rows_per_batch alone made as many commits."
 

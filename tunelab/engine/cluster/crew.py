@@ -21,9 +21,9 @@ from tunelab.targets.session import Session
 _ORDER = "--scheduler, and writers in all: "
 
 
-def writers_of(order: str) -> int | None:
-    """How many shares a commit's load had, if that ran on a cluster."""
-    return int(order.removeprefix(_ORDER)) if order.startswith(_ORDER) else None
+def writers_of(order: str) -> int:
+    """How many shares a commit's load had. 0 if it did not run on a cluster."""
+    return int(order.removeprefix(_ORDER)) if order.startswith(_ORDER) else 0
 
 
 class ClusterCrew(Crew):
@@ -86,6 +86,8 @@ class ClusterCrew(Crew):
         why = TOO_FEW_BUFFERS
         if held_back := result.applied.get("writers"):
             why = held_back.note or why
+        if self.work.progress and self.work.progress.is_resumed:
+            why = "a resumed load keeps the shares that it began with"
         if losses := sum(job.losses for job in self.jobs):
             why = "a worker was lost"
             result.notes.append(

@@ -46,7 +46,7 @@ class RemoteJob:
         self._earlier: list[Entry] = []  # the commits of this run's lost workers
         self.tally = Tally()
         self.server_id = self.losses = 0
-        self.has_written = False
+        self.has_written = self._is_running = False
 
     @property
     def rows_written(self) -> int:
@@ -71,7 +71,11 @@ class RemoteJob:
         self._persist(lambda: self.call(Lane.begin))
 
     def run(self) -> None:
-        self._persist(self._write)
+        self._is_running = True
+        try:
+            self._persist(self._write)
+        finally:
+            self._is_running = False
 
     def is_intact(self) -> bool:
         """Whether its rows are committed or still wait for that. If not, it must `run` again."""
@@ -125,7 +129,8 @@ class RemoteJob:
                     self._earlier, self.tally = self.own_commits(), Tally()
 
     def _is_stopped(self) -> bool:
-        return self._cancelled.is_set() or self._aborted.is_set()
+        """An abort comes too late once the commits have begun."""
+        return self._cancelled.is_set() or (self._is_running and self._aborted.is_set())
 
     def _write(self) -> None:
         if not self.has_written:

@@ -9,12 +9,11 @@ from tunelab.columns import Column
 from tunelab.engine.cluster.crew import ClusterCrew, writers_of
 from tunelab.engine.cluster.lane import Reading
 from tunelab.engine.cluster.placement import Placement
-from tunelab.engine.cluster.remote import run_on
 from tunelab.engine.cluster.scheduler import Cluster
 from tunelab.engine.cluster.shares import Input, SharedInput
 from tunelab.engine.intake import Stamp
 from tunelab.engine.restart.checkpoint import Entry, of_kind
-from tunelab.engine.restart.rules import file_fingerprint
+from tunelab.engine.restart.rules import CannotResume, file_fingerprint
 from tunelab.engine.sources.base import Request, Source
 from tunelab.engine.table_load import LoadResult, TableLoad
 from tunelab.errors import UsageError
@@ -43,15 +42,15 @@ class ClusterLoad:
         """
         writers = self._asked.writers * (self._asked.workers or 1)
         for commit in of_kind(earlier, "commit"):
-            writers = writers_of(commit["order"]) or writers
+            if not (writers := writers_of(commit["order"])):
+                raise CannotResume("the load began without --scheduler. Run it so again.")
         return replace(self._asked, writers=writers)
 
     def infer_columns(self) -> list[Column]:
-        columns: list[Column] = self._rows.ask(self._reader, methodcaller("infer_columns"))
-        return columns
+        return self._rows.ask(self._reader, methodcaller("infer_columns"))
 
     def fingerprint(self) -> str:
-        return run_on(self._rows.cluster, self._reader, file_fingerprint, self._rows.input.file)
+        return self._rows.compute(self._reader, file_fingerprint, self._rows.input.file)
 
     def run(self, load: TableLoad, request: Request, stamp: Stamp | None = None) -> LoadResult:
         reading = Reading(self._rows.input, request, stamp)

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import ExitStack, suppress
 from threading import Event, Thread
 from typing import Any, Self, TypeVar
@@ -19,7 +19,7 @@ CONNECT_SECONDS = 5.0
 WORKER_WAIT_SECONDS = 5.0
 # A worker that is silent for this long is taken to be frozen. Dask itself waits five minutes.
 SILENCE_SECONDS = 30.0
-_BEAT_SECONDS = 0.5
+_BEAT_SECONDS, _POLL_SECONDS = 0.5, 0.1
 _PRIORITY = 1000  # over the tasks of the cluster's other users: these take no time
 
 
@@ -116,22 +116,28 @@ class Cluster:
         """
         start = time.monotonic()
         future = self._submit(worker, task)
+        outcome: Future[Value] = Future()
+
+        # With a timeout, `result` would also cancel the fetch of other results that it has joined.
+        def fetch() -> None:
+            try:
+                outcome.set_result(future.result())
+            except BaseException as error:  # Dask's own: no task of ours raises
+                outcome.set_exception(error)
+
+        Thread(target=fetch, name="tunelab-fetch", daemon=True).start()
         try:
-            while True:
-                with suppress(TimeoutError):
-                    value: Value = future.result(CONNECT_SECONDS if future.done() else 0.2)
-                    return value
+            while wait([outcome], _POLL_SECONDS).not_done:
                 if worker not in self._present:
                     raise WorkerLost(worker)
                 limit = min(SILENCE_SECONDS, CONNECT_SECONDS) if is_hurried() else SILENCE_SECONDS
                 if time.monotonic() - start > limit:
                     raise WorkerLost(worker, is_silent=True)
-        except WorkerLost:
-            raise
-        except (Exception, CancelledError) as error:  # Dask's own: no task of ours raises
-            raise WorkerLost(worker) from error
         finally:
             future.release()
+        if error := outcome.exception():
+            raise WorkerLost(worker) from error
+        return outcome.result()
 
     def _submit(self, worker: str, task: Callable[[], object]) -> Any:
         if self._client.status != "running":

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import cycle, islice, pairwise
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from tunelab.engine.cluster import byte_ranges
 from tunelab.engine.cluster.remote import run_on, side_by_side
-from tunelab.engine.cluster.scheduler import Cluster
+from tunelab.engine.cluster.scheduler import Cluster, WorkerLost
 from tunelab.engine.restart.rules import file_fingerprint
 from tunelab.engine.sources import open_file
 from tunelab.engine.sources.base import Request, Source
@@ -20,6 +20,8 @@ from tunelab.engine.sources.tabular import TabularSource
 from tunelab.errors import TunelabError, UsageError
 from tunelab.file_options import FileOptions
 from tunelab.units import MB
+
+Value = TypeVar("Value")
 
 # The usual size depends on a machine's cores, and all workers must cut their pieces alike.
 _PIECE_BYTES = 2 * MB
@@ -102,9 +104,19 @@ class SharedInput:
             raise TunelabError(f"The worker {worker} has another {path} than here. {_SAME_FILE}")
         self._checked.add(worker)
 
-    def ask(self, worker: str, question: Callable[..., Any], *arguments: Any) -> Any:
+    def compute(self, worker: str, function: Callable[..., Value], *arguments: Any) -> Value:
+        """On that worker or, if it is lost, on one other."""
+        try:
+            return run_on(self.cluster, worker, function, *arguments)
+        except WorkerLost:
+            other = min(self.cluster.workers(), key=worker.__eq__)
+            self.check(other)
+            return run_on(self.cluster, other, function, *arguments)
+
+    def ask(self, worker: str, question: Callable[..., Value], *arguments: Any) -> Value:
         """`question(source, *arguments)`."""
-        return run_on(self.cluster, worker, _ask, self.input, question, *arguments)
+        answer: Value = self.compute(worker, _ask, self.input, question, *arguments)
+        return answer
 
     def cut(self, workers: Sequence[str]) -> Sequence[Share]:
         """A share for each entry. They depend on nothing but the input and their number."""
