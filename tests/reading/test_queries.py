@@ -10,6 +10,7 @@ from tests.support.servers import rows_of, run_sql
 from tests.support.tds import Error, Result, TdsServer
 from tunelab.engine.sources.sql import SqlSource
 from tunelab.targets import open_target
+from tunelab.targets.sqlite.session import SqliteSession
 
 
 def source_of(url, sql):
@@ -26,13 +27,22 @@ def test_a_server_runs_a_query_once(request, server, next_value):
     assert read(source_of(url, f"SELECT {next_value} AS run FROM t ORDER BY 1")).values == [1, 2]
 
 
-def test_sqlite_gives_the_rows_that_settled_the_types_once_and_then_reads_anew(sqlite_url):
-    run_sql(sqlite_url, "CREATE TABLE t (n)", "INSERT INTO t VALUES (1)")
+@pytest.mark.parametrize("journal", ["delete", "wal"])
+def test_sqlite_keeps_the_rows_that_settled_the_types_until_the_database_changes(
+    sqlite_url, journal, monkeypatch
+):
+    run_sql(sqlite_url, f"PRAGMA journal_mode = {journal}", "CREATE TABLE t AS SELECT 1 AS n")
+    runs, query = [], SqliteSession.query
+    monkeypatch.setattr(SqliteSession, "query", lambda *given: runs.append(1) or query(*given))
+    source = source_of(sqlite_url, "SELECT n FROM t")
+    source.fields()
+    assert (read(pickle.loads(pickle.dumps(source))).values, len(runs)) == ([1], 2)
+    assert (read(copy(source)).values, len(runs)) == ([1], 2)
+
     source = source_of(sqlite_url, "SELECT n FROM t")
     source.fields()
     run_sql(sqlite_url, "UPDATE t SET n = 2")
-    assert read(pickle.loads(pickle.dumps(source))).values == [2]
-    assert [read(copy(source)).values, read(source).values] == [[1], [2]]
+    assert read(source).values == [2]
 
 
 @pytest.mark.parametrize("refused", [False, True])

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -55,8 +55,9 @@ class QueryResult:
 @dataclass(frozen=True)
 class Preview:
     columns: tuple[Column, ...]
-    # The rows, where finding the columns took reading them all. They outlive the session.
-    batches: Iterator[pa.RecordBatch] | None = None
+    # Where finding the columns took reading all rows. Call it once, in the session or after it,
+    # for those rows, or for None if the database has changed since.
+    take_rows: Callable[[], Iterator[pa.RecordBatch] | None] | None = None
 
 
 @dataclass(frozen=True)

@@ -124,9 +124,14 @@ class Prepared:
 
     def trust(self, checked: "Prepared") -> None:
         """Take over another's check of the same package, so that running spends no time on it."""
+        from tunelab.engine.sources.sql import SqlSource
+
         run, other = self.context.run, checked.context.run
         self._outlines = checked._outlines
         run.known_queries, run.packages = other.known_queries, other.packages
+        for known in run.known_queries.values():
+            if isinstance(known.source, SqlSource):
+                known.source.forget_rows()
 
     def run(self, log_file: Path | None = None) -> None:
         context, run = self.entered(), self.context.run

@@ -1,7 +1,7 @@
 """The result of a query on any target, streamed."""
 
 import pickle
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
 
@@ -18,7 +18,7 @@ from tunelab.targets.base import Database
 from tunelab.targets.session import Session
 
 
-class _Unread(list[Iterator[pa.RecordBatch]]):
+class _Unread(list[Callable[[], Iterator[pa.RecordBatch] | None]]):
     """Rows that came with a query's columns. Copies of a source share them; a pickle has none."""
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
@@ -26,9 +26,10 @@ class _Unread(list[Iterator[pa.RecordBatch]]):
 
     def take(self) -> Iterator[pa.RecordBatch] | None:
         try:
-            return self.pop()
+            take_rows = self.pop()
         except IndexError:
             return None
+        return take_rows()
 
 
 class SqlSource(Source):
@@ -46,12 +47,16 @@ class SqlSource(Source):
             session.begin()  # never committed, so the look changes nothing
             preview = session.preview(self.sql, self.parameters)
         columns = preview.columns
-        if preview.batches:
-            self._unread.append(preview.batches)
+        if preview.take_rows:
+            self._unread.append(preview.take_rows)
         names = [column.name for column in columns]
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise UsageError(f"{self.label} has two columns named '{twice}'. Rename one with AS.")
         return columns
+
+    def forget_rows(self) -> None:
+        """Have the next reading run the query, as one that is timed must."""
+        self._unread.clear()
 
     def fields(self) -> list[str]:
         return [column.name for column in self._columns]

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -143,8 +143,18 @@ class SqliteSession(Session):
             return typed_result(cursor, results[0])
 
     def preview(self, sql: str, parameters: Sequence[object] = ()) -> Preview:
+        # It holds no lock, and its number moves with every commit of another connection.
+        watcher = open_file(self._path)
+        watcher.set_busy_handler(self._wait_for_lock)
+        with self.errors():
+            version = watcher.pragma("data_version")
         result = self.query(sql, parameters)
-        return Preview(result.columns, result.batches)
+
+        def take_rows() -> Iterator[pa.RecordBatch] | None:
+            with self.errors(), closing(watcher):
+                return result.batches if watcher.pragma("data_version") == version else None
+
+        return Preview(result.columns, take_rows)
 
     def commit(self) -> None:
         super().commit()
