@@ -31,6 +31,17 @@ def test_a_failed_turn_leaves_nothing_for_the_next_to_commit(target_url):
     assert run_sql(target_url, "SELECT n FROM t ORDER BY n") == [(1,), (3,), (10,), (30,)]
 
 
+@pytest.mark.parametrize(
+    "altering",
+    ["sql: ALTER TABLE t ADD n int", "flow: [rows: [a: 1], command: ALTER TABLE t ADD n int]"],
+)
+def test_a_flow_sees_how_the_task_before_it_altered_its_table(altering):
+    run_sql(SHOP, "CREATE TABLE t (a int)")
+    load = "flow: [rows: [{a: 1, n: 2}], load: t]"
+    run(f"tasks: [{load}, {altering}, {load}]")
+    assert run_sql(SHOP, "SELECT n FROM t") == [(None,), (2,)]
+
+
 def test_a_database_file_can_be_moved_between_turns():
     run(LOOP % f"{LOAD}, {{move: shop.db, to: $n.db}}")
     assert [run_sql(f"sqlite:///{n}.db", "SELECT n FROM t") for n in (1, 2, 3)] == [

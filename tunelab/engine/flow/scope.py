@@ -27,6 +27,7 @@ class Connection:
     joined: bool = False  # every session is one and the same, in a container's transaction
     observe: Callable[[Session], None] = lambda session: None  # a writer, after its last commit
     lender: Callable[[object], Database] | None = None
+    recall: Callable[[str], Table | None] | None = None  # describes a table, unless it just has
 
     @property
     def has_one_writer(self) -> bool:
@@ -47,6 +48,8 @@ class Connection:
     def describe(self, table: str) -> Table | None:
         if not self.exists:
             return None
+        if self.recall:
+            return self.recall(table)
         with self.reusing().connect() as session:
             return session.describe(table)
 

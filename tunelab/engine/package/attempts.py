@@ -110,9 +110,8 @@ def perform(context: Context, result: TaskResult) -> None:
             in_transaction(context, used) as context,
             journal.attempt(context, Attempt(repeatable, used, lambda: action.left_work)),
             context.joining(used) as context,
+            context.run.connections.spares.around(action.needs_alone()),
         ):
-            if action.needs_alone:
-                context.run.connections.spares.close(only_files=action.needs_alone == "files")
             action.attempt(context)
     except BaseException as failure:
         if action.left_work and not repeatable:

@@ -84,7 +84,8 @@ class OpenSessions:
         # The lab takes a session's counters as those of one load.
         if connection.joined or connection.scratch:
             return watched
-        return replace(watched, lender=lambda load: _Lender(self, connection, spares, load))
+        lending = replace(watched, lender=lambda load: _Lender(self, connection, spares, load))
+        return replace(lending, recall=partial(spares.described, lending))
 
     @contextmanager
     def borrowed(

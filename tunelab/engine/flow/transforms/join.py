@@ -45,6 +45,10 @@ _ORIGIN = ORIGIN_SCHEMA.append(pa.field("raw", pa.string()))
 _PLAIN_ORIGIN = (pa.string(), pa.int64(), pa.string())
 
 
+def _without_origin(rows: pa.RecordBatch) -> Batch:
+    return Batch(rows, pa.record_batch({"none": pa.nulls(rows.num_rows)}))
+
+
 class _Joiner(Spilling[JoinSpec]):
     """The output has the left input's columns, and then those that the right one adds."""
 
@@ -110,7 +114,10 @@ class _Joiner(Spilling[JoinSpec]):
 
     def _by_query(self, left: Pile, right: Pile, by_key: bool) -> Outputs:
         """DuckDB pairs the keys. The pairs are sorted to meet the right rows, and then the left."""
-        order = [*range(2, 2 + len(self._match.columns) * by_key), 0, 1]
+        order = [
+            *range(2, 2 + len(self._match.columns) * by_key),
+            0,
+        ]  # ties stay in the right's order
         pairs = self.in_order(self._pairs(left, right, by_key), [SortKey(1)])
         pairs = self.in_order(with_values(pairs, 1, self._values(1, right)), [*map(SortKey, order)])
         # For each row of either side: 0 if it was dropped, 1 if it came out alone, 2 if matched.
@@ -146,15 +153,14 @@ class _Joiner(Spilling[JoinSpec]):
         equals = "IS NOT DISTINCT FROM" if self.spec.nulls_match else "="
         condition = " AND ".join(f'l."{key}" {equals} r."{key}"' for key in range(count))
         sql = f"SELECT {', '.join(items)} FROM l {self.spec.type} JOIN r ON {condition}"
-        return (
-            Batch(rows, pa.record_batch({"none": pa.nulls(len(rows))})) for rows in self.query(sql)
-        )
+        return map(_without_origin, self.query(sql))
 
     def _values(self, position: int, pile: Pile) -> Iterator[pa.RecordBatch]:
         """What an input gives to the output, and then the origins that it may have to give."""
         for batch in self._at_least_one(position, pile):
             origin = batch.origin.columns if position == 0 or self.spec.type == "full" else []
-            yield numbered([*self._taken(position, batch.rows).columns, *origin])
+            arrays = [*self._taken(position, batch.rows).columns, *origin]
+            yield numbered(arrays or [pa.nulls(len(batch))])  # which still has to count its rows
 
     def _assembled(self, arrays: list[pa.Array], has_left: NDArray[np.bool_]) -> Batch:
         """From a pair's columns, the right input's `_values` and then the left one's."""
@@ -193,7 +199,10 @@ class _Joiner(Spilling[JoinSpec]):
 class HashJoiner(_Joiner[Join]):
     def run(self, *inputs: Iterator[Batch]) -> Outputs:
         room = min(int(self.context.memory_limit * _HELD_SHARE), MOST_HELD_BYTES)
-        right = Pile(self.folder, self.keyed(1, inputs[1]), room)
+        batches = self.keyed(1, inputs[1])
+        if self.spec.type != "full":  # every row then has the left one's origin
+            batches = (_without_origin(batch.rows) for batch in batches)
+        right = Pile(self.folder, batches, room)
         with self.database():
             yield from self.joined(self.keyed(0, inputs[0]), right, by_key=False)
 

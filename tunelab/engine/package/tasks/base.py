@@ -1,7 +1,7 @@
 """What every kind of task can do."""
 
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Generic, Literal, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 from tunelab.engine.flow.executor import Execution
 from tunelab.engine.flow.scope import Connection, Foreseen
@@ -9,6 +9,7 @@ from tunelab.engine.flow.summary import FlowResult
 from tunelab.engine.package.context import Context
 from tunelab.engine.package.model import Task
 from tunelab.engine.package.outline import TaskOutline
+from tunelab.engine.package.spare_sessions import NeedsAlone
 
 Kind = TypeVar("Kind", bound=Task)
 
@@ -31,8 +32,6 @@ class Action(Generic[Kind]):
     """One check of a task, or one attempt at it. A mistake in the task is a ValueError."""
 
     may_make_anything: ClassVar[bool] = False  # any file or table that a later task needs
-    # The databases that it may move, replace or lock, and to which no idle session may stay open.
-    needs_alone: ClassVar[Literal["all", "files", None]] = "all"
     flow: FlowResult | None = None
     left_work = False  # after a failure: part of what it did stays
 
@@ -44,6 +43,9 @@ class Action(Generic[Kind]):
 
     def connections(self, context: Context) -> list[Connection]:
         return []
+
+    def needs_alone(self) -> NeedsAlone:
+        return "all"
 
     def is_repeatable(self, context: Context) -> bool:
         """Whether doing it twice is as good as doing it once."""

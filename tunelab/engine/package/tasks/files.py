@@ -13,8 +13,9 @@ from tunelab.engine.flow.placeholders import fill_message, placeholder_names
 from tunelab.engine.package.context import Context
 from tunelab.engine.package.model import Copy, Delete, MakeFolder, Move
 from tunelab.engine.package.outline import TaskOutline
+from tunelab.engine.package.spare_sessions import NeedsAlone
 from tunelab.engine.package.stopping import Stop
-from tunelab.engine.package.tasks.base import Action, Foresight
+from tunelab.engine.package.tasks.base import Action, Foresight, Kind
 from tunelab.engine.package.tasks.paths import is_pattern, matching_files
 from tunelab.errors import TunelabError
 from tunelab.units import MB
@@ -22,8 +23,12 @@ from tunelab.units import MB
 _COPY_BYTES = 4 * MB
 
 
-class Transferring(Action[Copy | Move]):
-    needs_alone = "files"
+class _OnFiles(Action[Kind]):
+    def needs_alone(self) -> NeedsAlone:
+        return "files"
+
+
+class Transferring(_OnFiles[Copy | Move]):
     may_make_anything = True
 
     @property
@@ -120,10 +125,8 @@ class Transferring(Action[Copy | Move]):
             return
 
 
-class Deleting(Action[Delete]):
+class Deleting(_OnFiles[Delete]):
     """What is not there is as good as deleted."""
-
-    needs_alone = "files"
 
     def is_repeatable(self, context: Context) -> bool:
         return True
@@ -153,8 +156,7 @@ class Deleting(Action[Delete]):
             )
 
 
-class MakingFolder(Action[MakeFolder]):
-    needs_alone = None
+class MakingFolder(_OnFiles[MakeFolder]):
     may_make_anything = True
 
     def is_repeatable(self, context: Context) -> bool:

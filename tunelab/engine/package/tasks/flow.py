@@ -24,6 +24,7 @@ from tunelab.engine.package.context import Context
 from tunelab.engine.package.declarations import ErrorTable
 from tunelab.engine.package.model import Flow
 from tunelab.engine.package.outline import TaskOutline, describe_component
+from tunelab.engine.package.spare_sessions import NeedsAlone
 from tunelab.engine.package.tasks.base import Action, Foresight
 from tunelab.engine.package.variables import Slot
 from tunelab.errors import UsageError
@@ -33,7 +34,8 @@ VIEWED_ROWS = 10
 
 
 class Flowing(Action[Flow]):
-    needs_alone = None
+    def needs_alone(self) -> NeedsAlone:
+        return "all" if any(isinstance(part, Command) for part in self.task.flow) else None
 
     def assigns(self) -> list[str]:
         return [part.count for part in self.task.flow if isinstance(part, Count)]

@@ -5,12 +5,14 @@ from tunelab.engine.flow.placeholders import fill_message
 from tunelab.engine.package.context import Context
 from tunelab.engine.package.model import Fail, Set
 from tunelab.engine.package.outline import TaskOutline
+from tunelab.engine.package.spare_sessions import NeedsAlone
 from tunelab.engine.package.tasks.base import Action, Foresight
 from tunelab.errors import TunelabError
 
 
 class Setting(Action[Set]):
-    needs_alone = None
+    def needs_alone(self) -> NeedsAlone:
+        return None
 
     def assigns(self) -> list[str]:
         return list(self.task.set)
