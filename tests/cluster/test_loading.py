@@ -157,3 +157,10 @@ def test_dask_keeps_and_logs_no_password(mssql, cluster):
         ]
     )
     assert "tunelab-" in seen and PASSWORD[:9] not in seen
+
+
+def test_a_row_of_totals_that_a_worker_leaves_out_is_named(postgres):
+    Path("sums.csv").write_text("item,amount\n" + "a,2\n" * 500 + "Total,1000\n")
+    result = api.load("sums.csv", postgres.url, "sums", scheduler=postgres.cluster.address)
+    assert result.rows_loaded == 500
+    assert result.notes == ["sums.csv, line 502 was left out as a row of totals."]

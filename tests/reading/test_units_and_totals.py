@@ -1,9 +1,13 @@
 """A row of units below the header, or of totals at the end, is no data."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.reading.support import read, saved
 from tests.reading.test_formats import workbook
+from tests.support.commands import tunelab
+from tunelab import api
 from tunelab.columns import Kind
 from tunelab.errors import TunelabError
 
@@ -75,3 +79,18 @@ def test_a_row_in_doubt_is_named_and_can_be_skipped_or_kept(save, rows, message)
 )
 def test_data_that_resembles_them_is_loaded(text):
     assert len(read(saved(text)).rows) == 3
+
+
+def test_a_load_and_a_package_name_the_rows_that_they_leave_out():
+    as_csv([HEADER, (None, None, "kg"), *ROWS, ("Total", None, 13.75)])
+    notes = [
+        "data.csv, line 2 was left out as a row of units.",
+        "data.csv, line 6 was left out as a row of totals.",
+    ]
+    assert api.load("data.csv", "sqlite:///a.db", "t").notes == notes
+    Path("p.yaml").write_text(
+        "connections: {db: 'sqlite:///a.db'}\n"
+        "tasks: [{name: copy, flow: [{read: data.csv}, {load: t}]}]"
+    )
+    printed = tunelab("run", "p.yaml").stdout
+    assert all(note in printed for note in notes)

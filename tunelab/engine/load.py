@@ -110,7 +110,9 @@ def run_load(
             if cluster:
                 return cluster.run(load, request, stamping)
             with closing(read_to_load(plan.source, request, stamping, load.encode_early)) as rows:
-                return load.run(rows)
+                result = load.run(rows)
+        result.notes += plan.source.notes
+        return result
 
 
 def _record(

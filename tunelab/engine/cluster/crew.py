@@ -79,6 +79,7 @@ class ClusterCrew(Crew):
         for job in self.jobs:
             result.rows_read += job.tally.rows_read
             result.values_ignored += job.tally.values_ignored
+            result.notes += [note for note in job.tally.notes if note not in result.notes]
             # Its rows are committed by now, so that is no reason to fail a load.
             with suppress(*[WorkerLost] * bool(self.work.progress)):
                 result.applied = job.call(Lane.applied) | result.applied

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from threading import Event, Lock
 from typing import Any
 
@@ -60,6 +60,7 @@ class Tally:
     commits: int = 0
     wait_seconds: float = 0.0
     in_transaction: bool = False
+    notes: tuple[str, ...] = ()
 
 
 class Lane(Guest):
@@ -111,6 +112,7 @@ class Lane(Guest):
         if job := self._job:
             done = (job.rows_written, job.rows_committed, job.commits, job.wait_seconds)
             tally = Tally(tally.rows_read, tally.values_ignored, *done, job.in_transaction)
+        tally = replace(tally, notes=tuple(self._result.notes))
         with self._lock:
             rejected, self._rejected, self._rejected_bytes = self._rejected, [], 0
         return tally, pa.concat_batches(rejected) if rejected else None
@@ -157,6 +159,7 @@ class Lane(Guest):
                 yield batch.slice(0, int(np.searchsorted(lines, last_line, "right")))
                 return
             yield batch
+        self._result.notes += source.notes
 
     def _reject(self, rows: pa.RecordBatch) -> None:
         while self._rejected_bytes > _REJECTED_BYTES:

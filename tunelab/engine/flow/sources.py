@@ -106,6 +106,7 @@ class SourceOperator(Operator[OriginSpec]):
             keep_raw=self.keep_raw and isinstance(self.source, TextSource),
         )
         yield from self.source.splits(self._request)
+        self.result.notes += self.source.notes
 
     def read(self, split: Any) -> Outputs:
         batch = self.source.read(split, self._request)

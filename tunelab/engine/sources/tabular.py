@@ -81,8 +81,11 @@ class TabularSource(TextSource):
                 units = None if has_number else self._units_line
             tail = [piece.rough_text(row).decode(errors="replace") for row in _last_rows(piece)]
             total = self._total_line if any(map(_MAY_BE_TOTAL.match, tail)) else None
-            if units or total:
-                piece = piece.select(~np.isin(piece.lines, [units or 0, total or 0]))
+            for line, holds in ((units, "units"), (total, "totals")):
+                if line and line in piece.lines:
+                    piece = piece.select(piece.lines != line)
+                    note = f"{self.label}, line {line} was left out as a row of {holds}."
+                    self.notes = tuple(dict.fromkeys([*self.notes, note]))
             if len(piece.lines):
                 yield piece
 
