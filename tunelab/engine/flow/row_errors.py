@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tunelab.columns import Column, Kind
-from tunelab.engine.batch import REJECT_SCHEMA, Batch
+from tunelab.engine.batch import REJECT_SCHEMA, SOURCE_TYPE, Batch
 from tunelab.engine.convert import row_text
 from tunelab.engine.convert.arrays import to_arrow
 from tunelab.engine.convert.rows import fit_batch
@@ -28,9 +28,7 @@ ERROR_COLUMNS = tuple(
     for name in REJECT_SCHEMA.names
 )
 ERROR_NAMES = names_of(ERROR_COLUMNS)
-ORIGIN_SCHEMA = pa.schema(
-    [("source", pa.dictionary(pa.int32(), pa.string())), ("line", pa.int64())]
-)
+ORIGIN_SCHEMA = pa.schema({"source": SOURCE_TYPE, "line": pa.int64(), "raw": pa.string()})
 PLAIN_SPELLING = Spelling(FileOptions())
 
 
@@ -183,7 +181,7 @@ def with_reasons(batch: Batch, column: pa.Array, value: pa.Array, reason: pa.Arr
 def from_rejected(rejected: pa.RecordBatch) -> Batch:
     """Rows that a source set aside, as they go down its `errors` output."""
     origin = rejected.select(ORIGIN_SCHEMA.names).cast(ORIGIN_SCHEMA)
-    return Batch(rejected.rename_columns(ERROR_NAMES), origin.append_column("raw", rejected["raw"]))
+    return Batch(rejected.rename_columns(ERROR_NAMES), origin)
 
 
 def as_rejected(batch: Batch) -> pa.RecordBatch:

@@ -41,7 +41,6 @@ from tunelab.engine.sorting import MOST_HELD_BYTES, SortKey
 JoinSpec = TypeVar("JoinSpec", bound=Joining)
 # Of the memory limit, for the right input. Its copy in one piece and its index take the rest.
 _HELD_SHARE = 1 / 4
-_ORIGIN = ORIGIN_SCHEMA.append(pa.field("raw", pa.string()))
 _PLAIN_ORIGIN = (pa.string(), pa.int64(), pa.string())
 
 
@@ -164,7 +163,7 @@ class _Joiner(Spilling[JoinSpec]):
 
     def _assembled(self, arrays: list[pa.Array], has_left: NDArray[np.bool_]) -> Batch:
         """From a pair's columns, the right input's `_values` and then the left one's."""
-        names, size = names_of(self.inputs[0].columns), len(_ORIGIN)
+        names, size = names_of(self.inputs[0].columns), len(ORIGIN_SCHEMA)
         arrays, left, origin = (
             arrays[: -len(names) - size],
             arrays[-len(names) - size : -size],
@@ -181,7 +180,9 @@ class _Joiner(Spilling[JoinSpec]):
                 left[names.index(name)] = key
         added = arrays[len(arrays) - len(self._added) :]
         rows = pa.record_batch([*left, *added], names=names_of(self.columns))
-        return Batch(rows.cast(arrow_schema(self.columns)), pa.record_batch(origin, schema=_ORIGIN))
+        return Batch(
+            rows.cast(arrow_schema(self.columns)), pa.record_batch(origin, schema=ORIGIN_SCHEMA)
+        )
 
     def _taken(self, position: int, keyed: pa.RecordBatch) -> pa.RecordBatch:
         count, names = len(self._match.columns), names_of(self.inputs[position].columns)
@@ -193,7 +194,7 @@ class _Joiner(Spilling[JoinSpec]):
             return pile
         columns = [*self._match.columns, *self.inputs[position].columns]
         rows = numbered([pa.nulls(0, column.arrow_type) for column in columns])
-        return [Batch(rows, pa.RecordBatch.from_pylist([], _ORIGIN))]
+        return [Batch(rows, pa.RecordBatch.from_pylist([], ORIGIN_SCHEMA))]
 
 
 class HashJoiner(_Joiner[Join]):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import pyarrow as pa
 
@@ -57,6 +58,8 @@ class Reference:
         names = [name.replace("%", percent) for name in names]
         step = max((_PARAMETERS_A_QUERY - len(self.arguments)) // len(names), 1)
         step = step if len(names) == 1 else min(step, _MOST_ALTERNATIVES)
+        # In order, the keys of one query lie on few pages of the reference's index.
+        keys = keys.sort_by([(name, "ascending") for name in keys.schema.names])
         for start in range(0, keys.num_rows, step):
             part = keys.slice(start, step)
             if len(names) == 1:
@@ -65,7 +68,7 @@ class Reference:
                 one = " AND ".join(f"{name} = {mark}" for name in names)
                 condition = " OR ".join([f"({one})"] * part.num_rows)
             rows = zip(*map(python_values, part.columns), strict=True)
-            arguments = [*self.arguments, *(value for row in rows for value in row)]
+            arguments = [*self.arguments, *chain.from_iterable(rows)]
             sql = f"{self._select(session, columns, percent)} WHERE {condition}"
             yield from session.query(sql, arguments).batches
 
