@@ -42,9 +42,8 @@ def cut(source, count, fraction=1.0):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_ranges_give_what_the_whole_file_gives(seed, monkeypatch):
+def test_ranges_give_what_the_whole_file_gives(seed):
     chance = random.Random(seed)
-    monkeypatch.setattr(byte_ranges, "PIECE_BYTES", chance.choice([40, 200, 10**6]))
     ends = chance.choice([["\n"], ["\r\n"], ["\r"], ["\n", "\r\n"], ["|~"]])
     choices = FIELDS * 3 + FAULTS * (seed % 3)
     lines = ["one,two", "a,b", "a,b"]
@@ -57,6 +56,7 @@ def test_ranges_give_what_the_whole_file_gives(seed, monkeypatch):
     source = open_file("rows.csv", FileOptions(**options, skip_lines=len(title)))
     whole = everything(source, source.splits)
     assert whole[0]
+    source.piece_bytes = chance.choice([40, 200, 10**6])
     for count in (1, 2, chance.randrange(3, 30)):
         assert in_shares(source, cut(source, count, chance.choice([1, 0.3]))) == whole
 

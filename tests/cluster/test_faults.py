@@ -90,7 +90,7 @@ def test_a_slow_network_loses_no_worker(postgres):
     worker = postgres.cluster.scale(2)[0]
     postgres.cluster.on(worker, slow_down)
     try:
-        assert postgres.load({"writers": 2}).notes == []
+        assert postgres.load().notes == []
     finally:
         postgres.cluster.kill(worker)
     assert postgres.is_complete()

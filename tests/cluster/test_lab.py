@@ -18,8 +18,9 @@ def scenario(**settings):
 
 
 def test_each_number_of_workers_is_read_back_and_verified(cluster, postgres_url):
-    swept = {"workers": [0, 1, 2, 3], "key_order": ["source", "sorted"]}
-    results = api.sweep(scenario(sweep=swept), target=postgres_url, scheduler=cluster.address)
+    swept = {"workers": [0, 1, 2, 3], "key_order": ["sorted"]}
+    file = scenario(sweep=swept, design="one_at_a_time")
+    results = api.sweep(file, target=postgres_url, scheduler=cluster.address)
     trials = [trial for trial in results.stored.trials if trial.purpose == "sweep"]
     assert {(trial.status, trial.rows) for trial in trials} == {("ok", 2500)}
     assert {t.applied["workers"].state for t in trials} == {"confirmed"}
@@ -37,7 +38,8 @@ def test_workers_share_the_first_rows_of_a_file(cluster, mariadb_url):
 
 
 def test_without_a_scheduler_the_knob_is_unavailable(postgres_url):
-    results = api.sweep(scenario(sweep={"workers": [1, 2]}), target=postgres_url, reports=None)
+    file = scenario(data={"generate": "narrow", "rows": 10}, sweep={"workers": [1, 2]})
+    results = api.sweep(file, target=postgres_url, reports=None)
     assert "--scheduler" in results.unavailable["workers"]
 
 

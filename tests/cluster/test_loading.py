@@ -3,6 +3,8 @@
 import csv
 import gzip
 import json
+import signal
+import sys
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,7 +16,7 @@ from tests.sqlserver.tables import NARROW, Described
 from tests.support.commands import tunelab_json
 from tests.support.tds import PASSWORD, Error, Result
 from tunelab import api
-from tunelab.errors import BadRow, DatabaseError
+from tunelab.errors import BadRow, DatabaseError, TunelabError
 from tunelab.measurements import Applied
 
 pytestmark = pytest.mark.timeout(90)
@@ -94,7 +96,7 @@ def test_rejects_are_those_of_a_local_load(site):
 def test_a_key_in_two_shares_fails_and_does_not_hang(site):
     site.sql("CREATE UNIQUE INDEX one ON t (n)")
     site.write({1999: "0,again"})
-    with pytest.raises(BadRow if "postgres" in site.url else Exception, match="same key"):
+    with pytest.raises(TunelabError, match="same key"):
         site.load()
     assert site.is_untouched()
 
@@ -139,6 +141,17 @@ def test_sql_server_gets_each_row_once_from_two_signed_connections(mssql, cluste
     api.load("narrow.csv", mssql.url(), "narrow", scheduler=cluster.address)
     assert sorted(row[0] for row in mssql.rows("narrow")) == list(range(1, 501))
     assert len(mssql.sent("^INSERT BULK")) == len(set(mssql.sent("^SET CONTEXT_INFO"))) == 2
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="It has no SIGKILL.")
+def test_sql_server_is_told_to_end_a_killed_workers_connection(mssql, cluster):
+    write = "tunelab.engine.writing:WriterJob._write"
+    cluster.strike(cluster.scale(2)[1], write, 1, signal.SIGKILL, after=True)
+    api.load("narrow.csv", mssql.url(), "narrow", scheduler=cluster.address)
+    assert sorted(row[0] for row in mssql.rows("narrow")) == list(range(1, 501))
+    (ending,) = mssql.sent("KILL")
+    assert sum(sql.split()[-1] in ending for sql in mssql.sent("^SET CONTEXT_INFO")) == 1
+    assert len(mssql.sent(r"^DELETE FROM \S*tunelab_checkpoint")) == 1
 
 
 def test_dask_keeps_and_logs_no_password(mssql, cluster):

@@ -55,6 +55,11 @@ def test_the_load_command_sends_only_the_rows_by_default(mssql):
     ]
 
 
+def test_an_ordinary_load_connects_only_for_its_lock_and_its_writer(mssql, load):
+    load()
+    assert len(mssql.clients) == 2
+
+
 def test_rebuild_needs_its_flag(mssql):
     target = ("--target", mssql.url(database="shop"), "--table", "Sales.Fact")
     refusal = tunelab("load", "fact.csv", *target, "--set", "indexes=rebuild", status=2)

@@ -17,7 +17,6 @@ from tunelab.engine.convert.arrays import Integers
 from tunelab.engine.sources.base import Request
 from tunelab.engine.sources.lines import SAMPLE_BYTES, LineSource
 from tunelab.engine.sources.records import Piece, cut_records
-from tunelab.engine.sources.text import PIECE_BYTES
 from tunelab.errors import TunelabError
 
 
@@ -36,7 +35,7 @@ class ByteRange:
 
     def splits(self, source: LineSource, request: Request) -> Iterator[Piece]:
         first = next(source.all_pieces(SAMPLE_BYTES), None)
-        return source.only_data(_pieces(source, self.start, self.end, PIECE_BYTES), first)
+        return source.only_data(_pieces(source, self.start, self.end, source.piece_bytes), first)
 
 
 def can_seek(source: LineSource) -> bool:
@@ -68,7 +67,7 @@ def cut_ranges(source: LineSource, count: int, fraction: float, scans: Scans) ->
 def scan(source: LineSource, offset: int, goal: int) -> Place | None:
     """The first record from `goal` on, if one starts at `offset`, which counts as line 1."""
     try:
-        for offsets, lines in _records(source, offset, PIECE_BYTES):
+        for offsets, lines in _records(source, offset, source.piece_bytes):
             if (index := np.searchsorted(offsets, goal)) < len(offsets):
                 return Place(int(offsets[index]), int(lines[index]))
     except TunelabError:

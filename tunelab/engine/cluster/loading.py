@@ -47,7 +47,7 @@ class ClusterLoad:
         return replace(self._asked, writers=writers)
 
     def infer_columns(self) -> list[Column]:
-        return self._rows.ask(self._reader, methodcaller("infer_columns"))
+        return list(self._rows.ask(self._reader, methodcaller("infer_columns")))
 
     def fingerprint(self) -> str:
         return self._rows.compute(self._reader, file_fingerprint, self._rows.input.file)
