@@ -49,6 +49,16 @@ def test_a_load_imports_only_what_it_needs(target_url):
     assert (creating | appending) & unwanted == set()
 
 
+def test_a_package_that_only_loads_a_file_imports_no_more_than_reading_it_takes():
+    api.generate("orders", 1000, "orders.csv")
+    Path("job.yaml").write_text(
+        "connections: {shop: 'sqlite:///shop.db'}\ntasks: [flow: [read: orders.csv, load: orders]]"
+    )
+    unwanted = NOT_FOR_A_LOAD - {"pydantic", "ruamel.yaml", "tunelab.engine.package"}
+    modules = imported("from tunelab import api; assert api.run('job.yaml').rows('loaded')")
+    assert modules & {*unwanted, "sqlalchemy"} == set()
+
+
 def test_a_load_through_sql_servers_client_imports_only_what_it_needs():
     api.generate("narrow", 1000, "narrow.csv")
     with ScriptedServer() as server:

@@ -21,6 +21,7 @@ from tunelab.engine.mapping import find_name
 from tunelab.engine.policy import Disposition, ErrorPolicy
 from tunelab.errors import BadRow
 from tunelab.file_options import FileOptions
+from tunelab.targets.encoding import raw_values
 
 # What a redirected row carries beside its own columns: `REJECT_SCHEMA`, under longer names.
 ERROR_COLUMNS = tuple(
@@ -109,7 +110,7 @@ class RowErrors:
     ) -> list[pa.Array]:
         """The values converted to the columns, still one for each row of the batch."""
         # Rows are numbered in place of their lines, to learn which of them were set aside.
-        numbers = pa.array(np.arange(len(self.sound)))
+        numbers = to_arrow(np.arange(len(self.sound)))
         origin = pa.record_batch({"source": self._batch.origin["source"], "line": numbers})
         numbered = Batch(pa.record_batch(list(arrays), names=names_of(columns)), origin)
         if self._found:
@@ -123,7 +124,7 @@ class RowErrors:
         self._ignore(converted.ignored)
         if converted.rejected is not None:
             self._redirect(converted.rejected.select(["line", "column", "value", "reason"]))
-        places = converted.origin["line"].to_numpy()
+        places = raw_values(converted.origin["line"], "i8")
         return [spread(values, places, len(self.sound)) for values in converted.rows.columns]
 
     def kept(self, rows: pa.RecordBatch, where: NDArray[np.bool_] | None = None) -> Batch:
