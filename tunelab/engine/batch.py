@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tunelab.targets.arrays import number_array, text_array
+from tunelab.targets.arrays import text_array, to_arrow
 
 SOURCE_TYPE = pa.dictionary(pa.int32(), pa.string())
 
@@ -58,9 +58,7 @@ def make_origin(
     name = source.encode()
     names = text_array(np.frombuffer(name, np.uint8).reshape(1, len(name)), None)
     columns = {
-        "source": pa.DictionaryArray.from_arrays(
-            number_array(np.zeros(len(lines), np.int32), None), names
-        ),
-        "line": number_array(np.asarray(lines, np.int64), None),
+        "source": pa.DictionaryArray.from_arrays(to_arrow(np.zeros(len(lines), np.int32)), names),
+        "line": to_arrow(np.asarray(lines, np.int64)),
     }
     return pa.record_batch(columns if raw is None else columns | {"raw": raw})

@@ -5,36 +5,53 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tunelab.targets.encoding import (
     Bytes,
     Nulls,
+    bitmap,
     matrix_array,
     null_mask,
+    opposite,
     raw_values,
     side_by_side,
-    validity,
 )
 
+Valid = NDArray[np.bool_] | None  # false for each NULL, or None where there is none
 
-def number_array(values: NDArray[Any], nulls: Nulls, type: pa.DataType | None = None) -> pa.Array:
-    buffers = [validity(nulls), pa.py_buffer(np.ascontiguousarray(values))]
-    return pa.Array.from_buffers(type or pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+def to_arrow(
+    values: NDArray[Any], kind: pa.DataType | None = None, valid: Valid = None
+) -> pa.Array:
+    data = bitmap(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
+    kind = kind or pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(kind, len(values), [bitmap(valid), data])
+
+
+def to_strings(offsets: NDArray[Any], data: Any, valid: Valid = None) -> pa.Array:
+    """Text that lies in `data` between neighbouring offsets."""
+    bounds = pa.py_buffer(offsets.astype(np.int32, copy=False))
+    buffers = [bitmap(valid), bounds, pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
+
+
+def cut_out(data: Any, starts: NDArray[Any], ends: NDArray[Any], valid: Valid = None) -> pa.Array:
+    """The text between each start and its end. The spans are in order, and do not overlap."""
+    # Every second value between these offsets is a span, and the others are the gaps.
+    offsets = np.empty(2 * len(starts) + 1, np.int32)
+    offsets[0], offsets[1::2], offsets[2::2] = 0, starts, ends
+    wanted = to_arrow(np.arange(1, len(offsets), 2, dtype=np.int32), valid=valid)
+    return pc.take(to_strings(offsets, data), wanted, boundscheck=False)
 
 
 def text_array(matrix: Bytes, nulls: Nulls, sizes: NDArray[Any] | None = None) -> pa.Array:
     """One value for each row of a matrix of characters: all of it, or its first `sizes`."""
     if sizes is None:
         return matrix_array(matrix, nulls).view(pa.string())
-    rows, width = matrix.shape
-    offsets = np.arange(rows + 1, dtype=np.int32) * width
-    data = pa.py_buffer(np.ascontiguousarray(matrix).reshape(-1))
-    # Each row becomes two values, its text and the rest, and every other value is taken.
-    offsets = offsets.repeat(2)[:-1]
-    offsets[1::2] += sizes
-    halves = pa.Array.from_buffers(pa.string(), 2 * rows, [None, pa.py_buffer(offsets), data])
-    return halves.take(number_array(np.arange(0, 2 * rows, 2), nulls))
+    starts = np.arange(len(matrix)) * matrix.shape[1]
+    return cut_out(matrix.ravel(), starts, starts + sizes, opposite(nulls))
 
 
 def uuid_text(values: pa.Array) -> pa.Array:

@@ -147,12 +147,16 @@ def matrix_array(matrix: Bytes, nulls: Nulls = None) -> pa.Array:
     """A binary array with one value for each row of the matrix."""
     offsets = np.arange(len(matrix) + 1, dtype=np.int32) * matrix.shape[1]
     data = pa.py_buffer(np.ascontiguousarray(matrix).reshape(-1))
-    buffers = [validity(nulls), pa.py_buffer(offsets), data]
+    buffers = [bitmap(opposite(nulls)), pa.py_buffer(offsets), data]
     return pa.Array.from_buffers(pa.binary(), len(matrix), buffers)
 
 
-def validity(nulls: Nulls) -> pa.Buffer | None:
-    return None if nulls is None else pa.py_buffer(~np.packbits(nulls, bitorder="little"))
+def bitmap(flags: NDArray[np.bool_] | None) -> pa.Buffer | None:
+    return None if flags is None else pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def opposite(flags: NDArray[np.bool_] | None) -> NDArray[np.bool_] | None:
+    return None if flags is None else ~flags
 
 
 def binary_array(offsets: NDArray[np.int32], data: Bytes) -> pa.Array:

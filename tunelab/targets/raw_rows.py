@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
-from tunelab.targets.arrays import number_array
+from tunelab.targets.arrays import cut_out
 from tunelab.targets.encoding import Bytes
 from tunelab.units import MB
 
@@ -34,8 +34,4 @@ def fields_at(
     data: Bytes, starts: NDArray[np.int64], ends: NDArray[np.int64], nulls: NDArray[np.bool_]
 ) -> pa.Array:
     """The bytes from each start to its end, as a binary array."""
-    # Every second element of this array is a field, and the others are the gaps between them.
-    offsets = np.stack([starts, ends], axis=1).astype(np.int32).reshape(-1)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-    spans = pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)
-    return spans.take(number_array(np.arange(0, len(offsets), 2), nulls))
+    return cut_out(data, starts, ends, ~nulls).view(pa.binary())

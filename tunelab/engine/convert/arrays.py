@@ -1,4 +1,4 @@
-"""Moves between numpy and Arrow. `pa.array` would do, but it takes the time to import pandas."""
+"""Questions about the values of Arrow arrays, answered as numpy masks."""
 
 from typing import Any
 
@@ -7,25 +7,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tunelab.targets.encoding import Bytes, bit_values, joined_bytes, null_mask, value_offsets
+from tunelab.targets.arrays import to_arrow, to_strings
+from tunelab.targets.encoding import (
+    Bytes,
+    bit_values,
+    bitmap,
+    joined_bytes,
+    null_mask,
+    value_offsets,
+)
 
 Mask = NDArray[np.bool_]
 Integers = NDArray[np.int64]
-
-
-def to_arrow(
-    values: NDArray[Any], kind: pa.DataType | None = None, valid: Mask | None = None
-) -> pa.Array:
-    data = _bitmap(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
-    buffers = [None if valid is None else _bitmap(valid), data]
-    return pa.Array.from_buffers(kind or pa.from_numpy_dtype(values.dtype), len(values), buffers)
-
-
-def to_strings(offsets: NDArray[Any], data: Any, valid: Mask | None = None) -> pa.Array:
-    """Text that lies in `data` between neighbouring offsets."""
-    bounds = pa.py_buffer(offsets.astype(np.int32, copy=False))
-    buffers = [None if valid is None else _bitmap(valid), bounds, pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
 
 
 def repeated(text: str, count: int) -> pa.Array:
@@ -53,7 +46,7 @@ def only(values: pa.Array, keep: Mask) -> pa.Array:
         return values
     if pa.types.is_struct(values.type):
         return values.take(to_arrow(np.arange(len(values)), valid=keep))
-    valid = _bitmap(np.concatenate([np.zeros(values.offset, bool), keep & present(values)]))
+    valid = bitmap(np.concatenate([np.zeros(values.offset, bool), keep & present(values)]))
     buffers = [valid, *values.buffers()[1:]]
     return pa.Array.from_buffers(values.type, len(values), buffers, offset=values.offset)
 
@@ -89,7 +82,3 @@ def not_utf8(values: pa.Array) -> Mask:
         bool(data) and data.decode(errors="ignore").encode() != data for data in suspects
     ]
     return wrong
-
-
-def _bitmap(flags: Mask) -> pa.Buffer:
-    return pa.py_buffer(np.packbits(flags, bitorder="little"))

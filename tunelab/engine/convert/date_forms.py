@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tunelab.engine.convert.arrays import Integers, present, text_bytes, to_arrow, to_strings
+from tunelab.engine.convert.arrays import Integers, present, text_bytes
+from tunelab.targets.arrays import to_arrow, to_strings
 from tunelab.targets.encoding import Bytes, raw_values, value_offsets
 
 _MONTHS = (

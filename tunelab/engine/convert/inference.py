@@ -14,7 +14,6 @@ from tunelab.engine.convert.arrays import (
     only,
     repeated,
     text_bytes,
-    to_arrow,
     trimmed,
 )
 from tunelab.engine.convert.dates import Reading, read_moments
@@ -23,6 +22,7 @@ from tunelab.engine.convert.moments import already_fits
 from tunelab.engine.convert.numbers import AMBIGUOUS, NOT_FINITE, plain_numbers, points_are_decimal
 from tunelab.engine.convert.spelling import Spelling
 from tunelab.engine.convert.words import UUID
+from tunelab.targets.arrays import to_arrow
 from tunelab.targets.encoding import raw_values
 
 # Among numbers or dates these leave the type as it is, so that loading asks for --null.

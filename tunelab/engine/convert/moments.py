@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tunelab.columns import EXACT_TIMESTAMP, Column, Kind
-from tunelab.engine.convert.arrays import Integers, Mask, only, present, to_arrow
+from tunelab.engine.convert.arrays import Integers, Mask, only, present
 from tunelab.engine.convert.fitted import Fitted
+from tunelab.targets.arrays import to_arrow
 from tunelab.targets.encoding import raw_values
 
 SECOND = 1_000_000

@@ -7,14 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tunelab.engine.convert.arrays import (
-    is_true,
-    only,
-    present,
-    repeated,
-    text_bytes,
-    to_arrow,
-)
+from tunelab.engine.convert.arrays import is_true, only, present, repeated, text_bytes
+from tunelab.targets.arrays import to_arrow
 from tunelab.targets.encoding import raw_values
 
 

@@ -20,7 +20,6 @@ from tunelab.engine.convert.arrays import (
     only,
     present,
     text_bytes,
-    to_arrow,
     trimmed,
 )
 from tunelab.engine.convert.fitted import (
@@ -31,6 +30,7 @@ from tunelab.engine.convert.fitted import (
     with_exceptions,
 )
 from tunelab.engine.convert.spelling import MIXED, Spelling
+from tunelab.targets.arrays import to_arrow
 from tunelab.targets.encoding import raw_values, value_offsets
 
 _UNSIGNED = r"(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?"

@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tunelab.columns import EXACT_TIMESTAMP, Column, Kind
-from tunelab.engine.convert.arrays import byte_lengths, is_true, only, present, to_arrow, to_strings
+from tunelab.engine.convert.arrays import byte_lengths, is_true, only, present
 from tunelab.engine.convert.moments import SECOND, moments_of
 from tunelab.engine.convert.nested import describe, json_text
+from tunelab.targets.arrays import to_arrow, to_strings
 from tunelab.targets.encoding import joined_bytes, value_offsets
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tunelab.columns import Column, arrow_schema
 from tunelab.engine.batch import REJECT_SCHEMA, Batch
-from tunelab.engine.convert.arrays import Integers, Mask, present, repeated, to_arrow
+from tunelab.engine.convert.arrays import Integers, Mask, present, repeated
 from tunelab.engine.convert.fitted import Fault, Fitted
 from tunelab.engine.convert.printing import row_text, simplified, to_text
 from tunelab.engine.convert.spelling import Spelling
@@ -16,6 +16,7 @@ from tunelab.engine.convert.typed import fit
 from tunelab.engine.policy import Disposition, ErrorPolicy
 from tunelab.errors import BadRow
 from tunelab.file_options import FileOptions
+from tunelab.targets.arrays import to_arrow
 
 _NO_OPTIONS = FileOptions()
 

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tunelab.engine.convert.arrays import Integers, Mask, to_arrow, to_strings
+from tunelab.engine.convert.arrays import Integers, Mask
+from tunelab.targets.arrays import cut_out, to_strings
 
 
 @dataclass
@@ -56,14 +56,6 @@ class Spans:
                 values[np.flatnonzero(~self.valid)] = values[self.valid.argmax()]
             return to_strings(np.arange(count + 1, dtype=np.int32) * width, values, self.valid)
         return cut_out(self.data, self.starts, self.starts + self.lengths, self.valid)
-
-
-def cut_out(data: bytes, starts: Integers, ends: Integers, valid: Mask | None = None) -> pa.Array:
-    """The text between each start and its end. The spans are in order, and do not overlap."""
-    offsets = np.empty(2 * len(starts) + 1, np.int32)
-    offsets[0], offsets[1::2], offsets[2::2] = 0, starts, ends
-    wanted = to_arrow(np.arange(1, len(offsets), 2, dtype=np.int32), valid=valid)
-    return pc.take(to_strings(offsets, data), wanted, boundscheck=False)
 
 
 def _every_window(data: bytes, width: int) -> NDArray[np.void]:

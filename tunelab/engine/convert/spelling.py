@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tunelab.engine.convert.arrays import Integers, byte_lengths, matches, to_arrow
+from tunelab.engine.convert.arrays import Integers, byte_lengths, matches
 from tunelab.file_options import FileOptions
+from tunelab.targets.arrays import to_arrow
 
 MIXED = "mixed"
 

@@ -14,8 +14,6 @@ from tunelab.engine.convert.arrays import (
     only,
     present,
     text_bytes,
-    to_arrow,
-    to_strings,
     trimmed,
 )
 from tunelab.engine.convert.fitted import (
@@ -26,6 +24,7 @@ from tunelab.engine.convert.fitted import (
     with_exceptions,
 )
 from tunelab.engine.convert.spelling import Spelling
+from tunelab.targets.arrays import to_arrow, to_strings
 from tunelab.targets.encoding import joined_bytes, value_offsets
 
 UUID = "-".join(f"[[:xdigit:]]{{{count}}}" for count in (8, 4, 4, 4, 12))

@@ -10,7 +10,6 @@ import pyarrow as pa
 from tunelab.engine.batch import Batch
 from tunelab.engine.convert.arrays import Integers, matches
 from tunelab.engine.convert.short_numbers import short_numbers
-from tunelab.engine.convert.spans import cut_out
 from tunelab.engine.sources import bits, limits
 from tunelab.engine.sources.base import Request
 from tunelab.engine.sources.delimiters import choose_delimiter, is_spaced
@@ -28,6 +27,7 @@ from tunelab.engine.sources.records import Dialect, Piece
 from tunelab.engine.sources.text import bad_records
 from tunelab.errors import BadRow, TunelabError
 from tunelab.file_options import FileOptions
+from tunelab.targets.arrays import cut_out
 
 _STRAY_QUOTE = (
     "a field starts with a quote that is not closed right before a separator. Double the quotes "

@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tunelab.engine.batch import Batch
-from tunelab.engine.convert.arrays import Integers, to_arrow
+from tunelab.engine.convert.arrays import Integers
 from tunelab.engine.convert.rows import bad_row
 from tunelab.engine.sources import limits
 from tunelab.engine.sources.base import Request
@@ -21,6 +21,7 @@ from tunelab.engine.sources.header import field_names
 from tunelab.engine.sources.text import TextSource
 from tunelab.errors import TunelabError, UsageError
 from tunelab.file_options import FileOptions
+from tunelab.targets.arrays import to_arrow
 from tunelab.targets.encoding import joined_bytes
 
 Steps = tuple[str, ...]

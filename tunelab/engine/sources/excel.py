@@ -24,7 +24,7 @@ from python_calamine import (
 
 from tunelab.engine.batch import Batch
 from tunelab.engine.convert import row_text
-from tunelab.engine.convert.arrays import Integers, Mask, present, to_arrow, trimmed
+from tunelab.engine.convert.arrays import Integers, Mask, present, trimmed
 from tunelab.engine.sources import xlsx
 from tunelab.engine.sources.files import InputFile
 from tunelab.engine.sources.header import field_names, find_header, require_header
@@ -32,6 +32,7 @@ from tunelab.engine.sources.lines import SAMPLE_RECORDS
 from tunelab.engine.sources.tabular import TabularSource
 from tunelab.errors import TunelabError, UsageError, suggest
 from tunelab.file_options import FileOptions
+from tunelab.targets.arrays import to_arrow
 
 _BYTES_PER_CELL = 16
 _CELLS_AT_ONCE = 100_000

@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tunelab.engine.convert.arrays import Integers, Mask, text_bytes, to_arrow
+from tunelab.engine.convert.arrays import Integers, Mask, text_bytes
 from tunelab.engine.convert.spans import Spans
 from tunelab.engine.sources.records import Piece
+from tunelab.targets.arrays import to_arrow
 
 # Gives a field's values in their column's type, or None if it cannot vouch for every one.
 Shortcut = Callable[[Spans], pa.Array | None]

@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from tunelab.engine.batch import Batch
 from tunelab.engine.convert.arrays import Integers, present, trimmed
-from tunelab.engine.convert.spans import cut_out
 from tunelab.engine.sources import limits
 from tunelab.engine.sources.files import InputFile
 from tunelab.engine.sources.header import field_names, is_underline
@@ -16,6 +15,7 @@ from tunelab.engine.sources.lines import SAMPLE_BYTES, LineSource, is_footer
 from tunelab.engine.sources.records import Dialect, Piece
 from tunelab.errors import BadRow, TunelabError, UsageError
 from tunelab.file_options import FileOptions
+from tunelab.targets.arrays import cut_out
 
 
 class FixedWidthSource(LineSource):

@@ -11,13 +11,13 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from tunelab.engine.convert.arrays import Integers, Mask
-from tunelab.engine.convert.spans import cut_out
 from tunelab.engine.sources import bits, limits
 from tunelab.engine.sources.documents import Steps, several_lists
 from tunelab.engine.sources.json_records import Found
 from tunelab.engine.sources.json_tokens import COMMA, KEY, LIST, OBJECT, WORD, Tokens, key_of
 from tunelab.engine.sources.markup import OUTSIDE, distinct, in_spans
 from tunelab.errors import BadRow, UsageError, suggest
+from tunelab.targets.arrays import cut_out
 
 _DEEPEST = 2 * limits.NESTING  # for a record and what surrounds it
 _VISIBLE = re.compile(r"[^ \t\r\n]")

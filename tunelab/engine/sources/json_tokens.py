@@ -6,10 +6,10 @@ from itertools import product
 
 import numpy as np
 
-from tunelab.engine.convert.arrays import Integers, Mask, matches, text_bytes, to_strings
-from tunelab.engine.convert.spans import cut_out
+from tunelab.engine.convert.arrays import Integers, Mask, matches, text_bytes
 from tunelab.engine.sources import bits
 from tunelab.engine.sources.markup import OUTSIDE, bits_of, containers
+from tunelab.targets.arrays import cut_out, to_strings
 from tunelab.targets.encoding import Bytes
 
 # The kinds of token. Those up to STRING begin a value, and the first two are containers.

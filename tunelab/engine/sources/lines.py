@@ -6,13 +6,14 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from tunelab.engine.convert.arrays import Mask, is_utf8, matches, not_utf8, to_arrow
+from tunelab.engine.convert.arrays import Mask, is_utf8, matches, not_utf8
 from tunelab.engine.sources.files import InputFile
 from tunelab.engine.sources.records import Dialect, Piece, cut_records
 from tunelab.engine.sources.tabular import TabularSource
 from tunelab.engine.sources.text import LARGEST_PIECE_BYTES, bad_records
 from tunelab.errors import BadRow
 from tunelab.file_options import FileOptions
+from tunelab.targets.arrays import to_arrow
 
 _PIECE_ROWS, _SMALLEST_PIECE = 60_000, 2**20
 SAMPLE_BYTES = 2**16

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tunelab.engine.convert.arrays import Integers, Mask, text_bytes, to_arrow, to_strings
-from tunelab.engine.convert.spans import cut_out
+from tunelab.engine.convert.arrays import Integers, Mask, text_bytes
 from tunelab.engine.sources.bits import Bits
+from tunelab.targets.arrays import cut_out, to_arrow, to_strings
 from tunelab.targets.encoding import Bytes, raw_values, value_offsets
 
 # Text is shortened in place, so that positions in it stay true. What is left over becomes this

@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tunelab.engine.convert.arrays import to_arrow
 from tunelab.engine.sources.base import Request
 from tunelab.engine.sources.files import InputFile
 from tunelab.engine.sources.typed import (
@@ -23,6 +22,7 @@ from tunelab.engine.sources.typed import (
 )
 from tunelab.errors import TunelabError
 from tunelab.file_options import FileOptions
+from tunelab.targets.arrays import to_arrow
 
 _SAMPLE_ROWS, _FEW_ROWS = 128, 4096
 

@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow as pa
 
 from tunelab.engine.convert.arrays import Integers, Mask
-from tunelab.engine.convert.spans import cut_out
 from tunelab.engine.sources import bits, limits
 from tunelab.engine.sources.bits import Bits
 from tunelab.engine.sources.quoting import NO_STRAYS, any_quoting, regular_quoting
+from tunelab.targets.arrays import cut_out
 
 _LF, _CR = 10, 13
 _OVERSIZE = 3  # blocks

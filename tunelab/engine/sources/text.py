@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from tunelab.columns import Column, Kind
 from tunelab.engine.batch import REJECT_SCHEMA, Batch, make_origin
-from tunelab.engine.convert.arrays import Integers, is_true, only, repeated, to_arrow
+from tunelab.engine.convert.arrays import Integers, is_true, only, repeated
 from tunelab.engine.convert.inference import Profile, profile
 from tunelab.engine.convert.rows import bad_row, fit_batch
 from tunelab.engine.convert.spelling import Spelling, Survey
@@ -20,6 +20,7 @@ from tunelab.engine.parallel import THREADS, ordered_map
 from tunelab.engine.sources.base import Request, Source
 from tunelab.errors import TunelabError, UsageError, suggest
 from tunelab.file_options import FileOptions
+from tunelab.targets.arrays import to_arrow
 
 # Every call on a piece hands the GIL around, so larger pieces are faster, up to about 9 MB. Memory
 # grows with the pieces of all the threads together.

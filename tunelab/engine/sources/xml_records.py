@@ -14,14 +14,13 @@ from tunelab.engine.convert.arrays import (
     matches,
     repeated,
     text_bytes,
-    to_arrow,
 )
 from tunelab.engine.convert.nested import json_lists, json_text
-from tunelab.engine.convert.spans import cut_out
 from tunelab.engine.sources import limits
 from tunelab.engine.sources.documents import Members, Records
 from tunelab.engine.sources.markup import cut_text
 from tunelab.engine.sources.xml_tags import Tags, local, numbered
+from tunelab.targets.arrays import cut_out, to_arrow
 from tunelab.targets.encoding import value_offsets
 
 # What a document's own DTD gives an element that lacks an attribute: by element and attribute.

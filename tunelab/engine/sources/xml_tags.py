@@ -6,8 +6,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 import pyarrow as pa
 
-from tunelab.engine.convert.arrays import Integers, to_arrow
-from tunelab.engine.convert.spans import cut_out
+from tunelab.engine.convert.arrays import Integers
 from tunelab.engine.sources import bits, limits
 from tunelab.engine.sources.documents import Steps
 from tunelab.engine.sources.markup import (
@@ -20,6 +19,7 @@ from tunelab.engine.sources.markup import (
     places_in,
     respell,
 )
+from tunelab.targets.arrays import cut_out, to_arrow
 from tunelab.targets.encoding import Bytes, raw_values
 
 # Comments, CDATA, instructions and declarations, and then any of them that the text cuts short.

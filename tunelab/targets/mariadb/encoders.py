@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pymysql.constants import FIELD_TYPE
 
 from tunelab.columns import Column, Kind
-from tunelab.targets.arrays import number_array, uuid_text
+from tunelab.targets.arrays import to_arrow, uuid_text
 from tunelab.targets.encoding import (
     Bytes,
     RowBuilder,
@@ -116,7 +116,7 @@ def _calendar_fields(values: pa.Array) -> Bytes:
         days, time = np.divmod(raw_values(values, np.int64), 86_400_000_000)
     # The server refuses the year 10000, which stands for every year that it cannot store.
     days = np.where((days < _DAYS[0]) | (days > _DAYS[1]), _DAYS[1], days)
-    dates = number_array(days.astype(np.int32), None, pa.date32())
+    dates = to_arrow(days.astype(np.int32), pa.date32())
     # Not `year_month_day`, which crashes on long arrays.
     year, month, day = (raw_values(of(dates), np.int64) for of in (pc.year, pc.month, pc.day))
     date = year.astype("<u2"), month.astype("u1"), day.astype("u1")

@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tunelab.columns import Column, Kind
-from tunelab.targets.arrays import number_array
+from tunelab.targets.arrays import to_arrow
 from tunelab.targets.encoding import (
     RowBuilder,
     as_bytes,
@@ -97,16 +97,16 @@ def _read_fixed_width(
     column: Column, data: NDArray[np.uint8], starts: NDArray[np.int64], nulls: NDArray[np.bool_]
 ) -> pa.Array:
     if column.kind is Kind.BOOLEAN:
-        return number_array(data[starts], nulls).cast(pa.bool_())
+        return to_arrow(data[starts], valid=~nulls).cast(pa.bool_())
     if column.kind is Kind.UUID:
-        return number_array(numbers_at(data, starts, "V16"), nulls, column.arrow_type)
+        return to_arrow(numbers_at(data, starts, "V16"), column.arrow_type, valid=~nulls)
     numbers = numbers_at(data, starts, f"i{column.arrow_type.byte_width}").byteswap()
     if column.kind in _EPOCHS:
         limits, epoch = np.iinfo(numbers.dtype), _EPOCHS[column.kind]
         if (((numbers == limits.min) | (numbers > limits.max - epoch)) & ~nulls).any():
             raise pa.ArrowInvalid(f"{column.name} holds 'infinity'")
         numbers += epoch
-    return number_array(numbers, nulls, column.arrow_type)
+    return to_arrow(numbers, column.arrow_type, valid=~nulls)
 
 
 def _numeric(values: pa.Array, nulls: NDArray[np.bool_] | None, scale: int) -> NDArray[Any]:

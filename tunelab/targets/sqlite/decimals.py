@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tunelab.targets.arrays import number_array
-from tunelab.targets.encoding import null_mask, raw_values
+from tunelab.targets.arrays import to_arrow
+from tunelab.targets.encoding import null_mask, opposite, raw_values
 from tunelab.targets.sqlite.declared_types import REAL_DIGITS
 
 _EXACT_POWERS_OF_TEN = 22  # the largest that a double holds
@@ -31,7 +31,9 @@ def decimal_numbers(values: pa.Array) -> pa.Array:
         return _shortest_text(values)
     scale = values.type.scale
     # Both operands are exact, so the quotient is the double nearest to the decimal.
-    return number_array(unscaled / 10.0**scale if scale else unscaled, null_mask(values))
+    return to_arrow(
+        unscaled / 10.0**scale if scale else unscaled, valid=opposite(null_mask(values))
+    )
 
 
 def loses_digits(values: pa.Array) -> pa.Array | None:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tunelab.columns import Column, Kind
-from tunelab.targets.arrays import number_array, text_array
+from tunelab.targets.arrays import text_array, to_arrow
 from tunelab.targets.encoding import Bytes, Nulls, joined_bytes, null_mask, raw_values, side_by_side
 
 Integers = NDArray[np.int64]
@@ -85,7 +85,7 @@ def _day_text(days: NDArray[Any]) -> Bytes:
     first, last = (int(days.min()), int(days.max())) if len(days) else (0, 0)
     looked_up = last - first < len(days)
     spelled = np.arange(first, last + 1) if looked_up else days
-    text = number_array(spelled.astype(np.int32), None, pa.date32()).cast(pa.string())
+    text = to_arrow(spelled.astype(np.int32), pa.date32()).cast(pa.string())
     table = np.frombuffer(joined_bytes(text), np.uint8).reshape(len(spelled), _DAY_WIDTH)
     return table.take(days - first, axis=0) if looked_up else table
 

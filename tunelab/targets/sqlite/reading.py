@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 
 from tunelab.columns import EXACT_TIMESTAMP, Column, Kind, arrow_schema
 from tunelab.errors import DatabaseError
-from tunelab.targets.arrays import number_array
-from tunelab.targets.encoding import joined_bytes, null_mask, value_offsets
+from tunelab.targets.arrays import to_arrow
+from tunelab.targets.encoding import joined_bytes, null_mask, opposite, value_offsets
 from tunelab.targets.rows import Row
 from tunelab.targets.session import QueryResult
 from tunelab.targets.sqlite.declared_types import ANY_NUMBER, REAL_DIGITS, declared_column
@@ -171,8 +171,10 @@ def _to_uuid(text: pa.Array) -> pa.Array:
     if (characters[:, _UUID_DASHES] != ord("-")).any():
         raise ValueError("not a UUID")
     data = binascii.unhexlify(np.delete(characters, _UUID_DASHES, axis=1).tobytes())
-    return number_array(
-        np.frombuffer(data, np.uint8).reshape(-1, 16), null_mask(text), pa.binary(16)
+    return to_arrow(
+        np.frombuffer(data, np.uint8).reshape(-1, 16),
+        pa.binary(16),
+        valid=opposite(null_mask(text)),
     )
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tunelab.columns import Column, Kind, ValueCheck
-from tunelab.targets.arrays import number_array, uuid_text
+from tunelab.targets.arrays import to_arrow, uuid_text
 from tunelab.targets.encoding import null_mask, raw_values
 from tunelab.targets.sqlite import decimals, iso_text
 from tunelab.targets.sqlite.declared_types import REAL_DIGITS, affinity, declared_type
@@ -124,4 +124,4 @@ def _is_outside_calendar(in_own_zone: bool, values: pa.Array) -> pa.Array | None
     outside = (counts < _DAYS[0] * a_day) | (counts >= _DAYS[1] * a_day)
     if (nulls := null_mask(values)) is not None:
         outside &= ~nulls
-    return number_array(outside.view(np.uint8), None).cast(pa.bool_()) if outside.any() else None
+    return to_arrow(outside) if outside.any() else None
