@@ -119,8 +119,9 @@ def write(shape, path):
 
 def scan(shape, path, types, finding_types):
     if shape.width:
+        size = shape.width
         fields = ", ".join(
-            f"nullif(trim(line[{n * shape.width + 1}:{(n + 1) * shape.width}]), '')::{kind} AS {name}"
+            f"nullif(trim(line[{n * size + 1}:{(n + 1) * size}]), '')::{kind} AS {name}"
             for n, (name, kind) in enumerate(types.items())
         )
         lines = f"read_csv('{path}', auto_detect = false, skip = 1, sep = '|', columns = {LINE})"
