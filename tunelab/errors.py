@@ -70,6 +70,20 @@ def describe(error: BaseException) -> str:
     return hide_passwords("\n".join([message, *getattr(error, "__notes__", ())]).strip())
 
 
+def missing_extra(what: str, extra: str) -> UsageError:
+    """Names the extra's own packages, which suits an installation from a clone or from a wheel."""
+    from importlib.metadata import distributions
+
+    packages = {
+        requirement.partition(";")[0].strip()
+        for installed in distributions(name="tunelab")
+        for requirement in installed.requires or ()
+        if re.search(f"extra == .{extra}.$", requirement)
+    }
+    quoted = " ".join(f'"{package}"' for package in sorted(packages or [f".[{extra}]"]))
+    return UsageError(f"{what} needs tunelab's '{extra}' extra. Run: pip install {quoted}")
+
+
 def plain_word(typed: object) -> str:
     """A name or a keyword as tunelab spells it: `Commit Size` and `commit-size` are commit_size."""
     return re.sub(r"[\s-]+", "_", str(typed).strip().lower())

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from importlib import import_module
 
-from tunelab.errors import UsageError, suggest
+from tunelab.errors import UsageError, missing_extra, suggest
 from tunelab.targets.base import ScratchOptions, Target
 from tunelab.urls import backend_of
 
@@ -34,9 +34,6 @@ def open_target(address: str, options: ScratchOptions | None = None) -> Target:
     try:
         # Each folder's `open_target(url, options)` takes None for a private instance.
         opener: Callable[..., Target] = import_module(f"{__name__}.{folder}").open_target
-    except ModuleNotFoundError as error:
-        raise UsageError(
-            f"This target needs the Python package '{error.name}'. "
-            f'In tunelab\'s folder, run: pip install ".[{folder}]"'
-        ) from None
+    except ModuleNotFoundError:
+        raise missing_extra("This target", folder) from None
     return opener(url, options or ScratchOptions())

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 from uuid import uuid4
 
 import tunelab
-from tunelab.errors import TunelabError, UsageError, describe
+from tunelab.errors import TunelabError, UsageError, describe, missing_extra
 
 Value = TypeVar("Value")
 
@@ -37,7 +37,7 @@ class Cluster:
         try:
             import distributed
         except ModuleNotFoundError:
-            raise UsageError("--scheduler needs Dask: pip install 'tunelab[dask]'") from None
+            raise missing_extra("--scheduler", "dask") from None
         if not address.strip():  # for which Dask would start a cluster of its own
             raise UsageError("--scheduler needs an address, such as tcp://host:8786.")
         self.address = address

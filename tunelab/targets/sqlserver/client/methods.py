@@ -6,7 +6,7 @@ from functools import partial
 from types import ModuleType
 
 from tunelab.columns import Table
-from tunelab.errors import UsageError
+from tunelab.errors import UsageError, missing_extra
 from tunelab.knobs import Knobs, format_value
 from tunelab.targets.base import Encoder
 from tunelab.targets.session import Session, Writer
@@ -119,12 +119,15 @@ def writer(session: Session, connection: Connection, table: Table, knobs: Knobs)
 
 
 def _open(address: Address, method: str | None, packet_size: int | None) -> Connection:
-    if method == "bulk":
-        from tunelab.targets.sqlserver.client.tds import TdsConnection
+    try:
+        if method == "bulk":
+            from tunelab.targets.sqlserver.client.tds import TdsConnection
 
-        return TdsConnection(address, packet_size)
-    if method == "driver_bulk":
-        return DriverBulkConnection(address, packet_size)
-    if method == "insert" or address.driver == "pyodbc":
-        return PyodbcConnection(address, packet_size)
-    return MssqlPythonConnection(address, packet_size)
+            return TdsConnection(address, packet_size)
+        if method == "driver_bulk":
+            return DriverBulkConnection(address, packet_size)
+        if method == "insert" or address.driver == "pyodbc":
+            return PyodbcConnection(address, packet_size)
+        return MssqlPythonConnection(address, packet_size)
+    except ModuleNotFoundError:  # the drivers are imported only here, as a dry run needs none
+        raise missing_extra("This target", "sqlserver") from None

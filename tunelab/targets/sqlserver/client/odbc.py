@@ -182,7 +182,7 @@ class PyodbcConnection(OdbcConnection):
             self._read_to_end(cursor)
 
     def _error(self, error: Exception) -> ServerError | None:
-        if isinstance(error, ImportError):
+        if isinstance(error, ImportError) and not isinstance(error, ModuleNotFoundError):
             return ServerError(f"pyodbc cannot be loaded ({error}). Install unixODBC")
         import pyodbc
 
