@@ -5,15 +5,18 @@ import io
 import os
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
 import click
-from click.exceptions import Exit
+from click.exceptions import Exit, NoArgsIsHelpError
 
 from tunelab import __version__
 from tunelab.cli.output import print_json
 from tunelab.errors import TunelabError, describe
+from tunelab.passwords import hide_passwords
 
 # Each is a command of that name in the file of that name.
 _COMMANDS = (
@@ -39,16 +42,39 @@ class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)  # in order of use, not of the alphabet
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _errors_reported():
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with _errors_reported():
             return super().invoke(ctx)
-        except (TunelabError, OSError, KeyboardInterrupt) as error:
-            interrupted = isinstance(error, KeyboardInterrupt)
-            message = f"Interrupted. {describe(error)}".strip() if interrupted else describe(error)
-            print(message if interrupted else f"Error: {message}", file=sys.stderr)
-            if "--json" in sys.argv:
-                print_json({"error": message})
-            raise Exit(_INTERRUPTED if interrupted else getattr(error, "exit_status", 1)) from None
+
+
+@contextmanager
+def _errors_reported() -> Iterator[None]:
+    try:
+        yield
+    except NoArgsIsHelpError:
+        raise
+    except click.UsageError as error:
+        # Click repeats what was typed, which can be a URL with its password.
+        message = hide_passwords(error.format_message())
+        click.UsageError(message, error.ctx).show()
+        _end(message, error.exit_code)
+    except (TunelabError, OSError) as error:
+        print(f"Error: {describe(error)}", file=sys.stderr)
+        _end(describe(error), getattr(error, "exit_status", 1))
+    except KeyboardInterrupt as error:
+        message = f"Interrupted. {describe(error)}".strip()
+        print(message, file=sys.stderr)
+        _end(message, _INTERRUPTED)
+
+
+def _end(message: str, status: int) -> NoReturn:
+    if "--json" in sys.argv:
+        print_json({"error": message})
+    raise Exit(status) from None
 
 
 def build_app(wanted: str | None = None) -> click.Group:

@@ -8,9 +8,17 @@ from tunelab.units import format_size, parse_count
 
 @click.command
 @click.argument("shape", help="narrow, orders or wide.")
-@click.option("--output", type=Path, required=True, metavar="FILE", help="The new CSV file.")
-@click.option("--rows", type=parse_count, default=100_000, metavar="N")
-@click.option("--seed", type=click.IntRange(min=0), default=1, metavar="N")
+@click.option("--output", "-o", type=Path, required=True, metavar="FILE", help="The new CSV file.")
+@click.option(
+    "--rows", type=parse_count, default=100_000, metavar="N", help="Such as 500000 or 2M."
+)
+@click.option(
+    "--seed",
+    type=click.IntRange(min=0),
+    default=1,
+    metavar="N",
+    help="The same seed gives the same rows.",
+)
 def generate(shape: str, output: Path, rows: int, seed: int) -> None:
     """Write seeded test data to a CSV file."""
     api.generate(shape, rows, output, seed)

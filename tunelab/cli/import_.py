@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 @click.command("import")
 @click.argument("file", type=Path, help="A .dtsx or an .ispac file.")
 @click.option(
-    "--output", type=Path, required=True, metavar="FILE", help="The new package, as .yaml."
+    "--output", "-o", type=Path, required=True, metavar="FILE", help="The new package, as .yaml."
 )
 @click.option("--package", metavar="NAME", help="Which package of an .ispac.")
 @click.option("--drop-dbo", is_flag=True, help="Leave dbo. out of names, for other databases.")
 @click.option("--overwrite", is_flag=True, help="Replace files that exist already.")
 @options.as_json
 def import_(file: Path, output: Path, as_json: bool, **how: Any) -> None:
-    """Turn an SSIS package into a tunelab package, and a scenario that tunes it."""
+    """Turn an SSIS package into a tunelab package and a scenario."""
     result = api.import_ssis(file, output, **how)
     if as_json:
         print_json(asdict(result))

@@ -26,12 +26,12 @@ if TYPE_CHECKING:
 @options.named_values("--set", "knobs", "See `tunelab knobs`.", metavar="KNOB=VALUE")
 @click.option(
     "--on-error",
-    type=click.Choice(["fail", "ignore", "redirect"]),
+    type=options.one_of("fail", "ignore", "redirect"),
     default="fail",
     help="What a bad row does.",
 )
 @click.option(
-    "--rejects", type=Path, metavar="FILE", help="For rejected rows; else NAME.rejects.csv."
+    "--rejects", type=Path, metavar="FILE", help="For rejected rows; else TABLE.rejects.csv."
 )
 @click.option("--key", metavar="COLUMNS", help="The key, for knobs that need one.")
 @click.option("--drop-indexes", is_flag=True, help="Let indexes=rebuild drop the table's indexes.")

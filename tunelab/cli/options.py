@@ -29,6 +29,10 @@ def named_values(flag: str, name: str, meaning: str, metavar: str = "NAME=VALUE"
     return click.option(flag, name, multiple=True, callback=parse, metavar=metavar, help=meaning)
 
 
+def one_of(*words: str) -> "click.Choice[str]":
+    return click.Choice(words, case_sensitive=False)
+
+
 def _together(*options: Option) -> Option:
     def add(command: Command) -> Command:
         for option in reversed(options):
@@ -45,7 +49,7 @@ def _file_flag(option: Field[Any]) -> Option:
         return click.option(f"--{flag}/--no-{flag}", default=option.default, help=meaning)
     kind, _ = get_args(option.type)  # the other is None
     if get_origin(kind) is Literal:
-        return click.option(f"--{flag}", type=click.Choice(get_args(kind)), help=meaning)
+        return click.option(f"--{flag}", type=one_of(*get_args(kind)), help=meaning)
     return click.option(f"--{flag}", type=int if kind is int else str, help=meaning)
 
 
@@ -85,7 +89,7 @@ experimenting = _together(
         "--reports", type=Path, default="reports", metavar="DIR", help="Where reports are written."
     ),
     click.option("--resume", type=Path, metavar="RUN", help="Carry on with a stopped run."),
-    click.option("--dry-run", is_flag=True, help="Print the SQL, without connecting."),
+    click.option("--dry-run", is_flag=True, help="Print the SQL, and run none of it."),
     click.option("--max-time", metavar="TIME", help="Stop after this, such as 30m."),
     yes,
     as_json,

@@ -25,7 +25,7 @@ from tunelab.cli.output import print_json
 def report(
     runs: tuple[Path, ...], output: Path | None, summary: bool, trials: bool, as_json: bool
 ) -> None:
-    """Write a stored run's report, set several side by side, or draw their history."""
+    """Report on stored runs: one, side by side, or as a history."""
     from tunelab.report import write_report
     from tunelab.results.folders import holds_runs, runs_in
 

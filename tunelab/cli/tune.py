@@ -12,5 +12,5 @@ from tunelab.cli.experiment import experiment
 )
 @options.experimenting
 def tune(**given: Any) -> None:
-    """Search a scenario's knobs for the best configuration, within a budget."""
+    """Search for a scenario's best configuration, within a budget."""
     experiment(**given)
