@@ -47,6 +47,7 @@ class ServerTarget(Target, Generic[Space]):
     # Why a knob, or one `knob=value`, is never available; and those that need a new server.
     never: ClassVar[dict[str, str]]
     private_only: ClassVar[tuple[str, ...]]
+    _settings: Configuration  # the stock storage settings, until the server is inspected
 
     def __init__(self, url: URL | None, options: ScratchOptions) -> None:
         self.url, self.options = url, options
@@ -77,6 +78,9 @@ class ServerTarget(Target, Generic[Space]):
             return self._inspect(self.url)
         with self._launcher.running(Knobs(), Owner.this_process("inspect")) as instance:
             return self._inspect(instance.url)
+
+    def scratch_defaults(self) -> Configuration:
+        return self._settings | {"compression": "none", "structure": "heap"}
 
     def lacks(self, knob: str, value: KnobValue) -> str | None:
         if reason := self.never.get(knob) or self.never.get(f"{knob}={value}"):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from sqlalchemy import URL
 
 from tunelab.columns import Table
-from tunelab.knobs import Configuration, Knobs, KnobValue
+from tunelab.knobs import Knobs, KnobValue
 from tunelab.measurements import NativeSetting, Server
 from tunelab.targets.base import Scratch, ScratchOptions
 from tunelab.targets.instance import Instance
@@ -63,11 +63,8 @@ class MariaDBTarget(ServerTarget[SharedServer]):
 
     def __init__(self, url: URL | None, options: ScratchOptions) -> None:
         super().__init__(url, options)
-        self._settings: Configuration = {} if url else {"recovery": "full", "log_size": "96MB"}
+        self._settings = {} if url else {"recovery": "full", "log_size": "96MB"}
         self._facts: dict[str, str] = {}
-
-    def scratch_defaults(self) -> Configuration:
-        return self._settings | {"compression": "none", "structure": "heap"}
 
     def conflict(self, knobs: Knobs) -> str | None:
         if knobs.compression in ("row", "page") and in_system_tablespace(knobs):

@@ -53,10 +53,7 @@ class PostgresTarget(ServerTarget[SharedServer]):
 
     def __init__(self, url: URL | None, options: ScratchOptions) -> None:
         super().__init__(url, options)
-        self._settings: Configuration = {"recovery": "full"} if url else _STOCK
-
-    def scratch_defaults(self) -> Configuration:
-        return self._settings | {"compression": "none", "structure": "heap"}
+        self._settings = {"recovery": "full"} if url else _STOCK
 
     def conflict(self, knobs: Knobs) -> str | None:
         if not knobs.fire_triggers and not knobs.is_one_transaction:
