@@ -73,7 +73,8 @@ def test_a_sweep_starts_from_the_real_settings_and_only_reads_the_real_database(
         "clustered",
     )
     assert run.info.data.real_table_rows == 3000
-    assert not mssql.sent("^(?!SELECT|SET ANSI|BEGIN TRAN|IF @@TRANCOUNT)", "shop")
+    harmless = "(SET FMTONLY ON; )?SELECT|SET FMTONLY OFF$|SET ANSI|BEGIN TRAN|IF @@TRANCOUNT"
+    assert not mssql.sent(f"^(?!{harmless})", "shop")
     scratch = mssql.scratch_names()[-1]
     assert (mssql.rows("Store", scratch), mssql.rows("Item", scratch)) == ([(1,), (2,)], [(10,)])
     assert mssql.sent("^ALTER DATABASE", scratch) == [

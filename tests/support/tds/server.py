@@ -91,7 +91,7 @@ class TdsServer:
     def table(self, name, columns):
         """Answer bulkcopy_arrow's question about a table, and check the metadata of its rows."""
         self._tables[name] = {field.name: field for field in fields(columns)}
-        pattern = rf"SET FMTONLY ON.*\[{re.escape(name)}\]"
+        pattern = rf"@@TRANCOUNT.*SET FMTONLY ON.*\[{re.escape(name)}\]"
         self.on(pattern, Result("count int", [(0,)]), Result(columns), table_collations(columns))
 
     @property
