@@ -1,6 +1,8 @@
 """Loading a user's own SQLite tables, by the page feed and by INSERT."""
 
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -14,7 +16,7 @@ from tunelab import api
 from tunelab.errors import BadRow, DatabaseError, TunelabError, UsageError
 from tunelab.knobs import Knobs
 from tunelab.targets import open_target
-from tunelab.targets.sqlite import feed
+from tunelab.targets.sqlite import feed, write_behind
 from tunelab.targets.sqlite import session as sqlite_session
 
 URL = "sqlite:///shop.db"
@@ -259,3 +261,22 @@ def test_a_wrong_address_is_explained(url, error, message):
     with pytest.raises(error, match=message):
         api.load(pa.table({"n": [1]}), url, "t")
     assert Path("notes.txt").read_bytes() == b"keep me\n" * 100
+
+
+@pytest.mark.parametrize("journal", ["delete", "wal"])
+def test_a_load_that_is_written_behind_keeps_its_lock(journal, monkeypatch):
+    monkeypatch.setattr(write_behind, "_STEP", 1)
+    run_sql(URL, f"PRAGMA journal_mode = {journal}", "CREATE TABLE t (data BLOB)")
+    intruder = "import sqlite3; sqlite3.connect('shop.db', timeout=0).execute('BEGIN IMMEDIATE')"
+    with open_target(URL) as target, target.database().connect() as session:
+        table = session.describe("t")
+        wire = target.database().encoder(table, Knobs())(
+            pa.record_batch({"data": [bytes(999)] * 5000})
+        )
+        writer = session.writer(table, Knobs())
+        writer.begin()
+        writer.write([wire, wire])
+        refused = subprocess.run([sys.executable, "-c", intruder], capture_output=True, text=True)
+        writer.commit()
+    assert "database is locked" in refused.stderr
+    assert rows("SELECT count(*), sum(length(data)) FROM t") == [(10_000, 9_990_000)]
