@@ -64,7 +64,7 @@ def following(bits: Bits, places: Integers, count: int) -> Integers:
     """
     bits = np.append(bits, np.full(count // 64 + 2, 2**64 - 1, bits.dtype))
     from_each_byte = np.ndarray(bits.nbytes - 7, bits.dtype, bits, strides=(1,))
-    filled = cache(lambda: np.flatnonzero(bits != 0))
+    next_filled = cache(lambda: _next_filled(bits))
     found = np.empty((count, len(places)), np.int64)
     base = previous = places - 1
     left = np.zeros(len(places), bits.dtype)  # its lowest bit is the position after `base`
@@ -74,12 +74,18 @@ def following(bits: Bits, places: Integers, count: int) -> Integers:
             left = from_each_byte[first >> 3]
             left >>= (first & 7).view(np.uint64)
             if len(far := np.flatnonzero(left == 0)):
-                words = filled().take(np.searchsorted(filled(), first.take(far) >> 6, "right"))
+                words = next_filled().take(first.take(far) >> 6)
                 base[far], left[far] = words * 64 - 1, bits.take(words)
         less = left - np.uint64(1)
         previous = np.add(base, np.bitwise_count(left ^ less), out=row)
         left &= less
     return found
+
+
+def _next_filled(bits: Bits) -> Integers:
+    """For each word, the next one that has any bit."""
+    filled = bits != 0
+    return np.flatnonzero(filled).take(filled.cumsum(), mode="clip")
 
 
 def count_between(bits: Bits, starts: Integers, ends: Integers) -> Integers:
