@@ -85,7 +85,7 @@ def following(bits: Bits, places: Integers, count: int) -> Integers:
 def _next_filled(bits: Bits) -> Integers:
     """For each word, the next one that has any bit."""
     filled = bits != 0
-    return np.flatnonzero(filled).take(filled.cumsum(), mode="clip")
+    return np.asarray(np.flatnonzero(filled).take(filled.cumsum(), mode="clip"))
 
 
 def count_between(bits: Bits, starts: Integers, ends: Integers) -> Integers:
