@@ -43,7 +43,6 @@ def test_help_and_the_api_import_nothing_heavy(program):
 def test_a_load_imports_only_what_it_needs(target_url):
     api.generate("orders", 1000, "orders.csv")
     unwanted = NOT_FOR_A_LOAD | ({"sqlalchemy"} if target_url.startswith("sqlite") else set())
-    unwanted -= {"urllib3"} if target_url.startswith("mssql") else set()
     creating = imported(API, "orders.csv", target_url, "orders")
     appending = imported(COMMAND, "load", "orders.csv", "--target", target_url, "--table", "orders")
     assert (creating | appending) & unwanted == set()

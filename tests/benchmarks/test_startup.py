@@ -18,7 +18,7 @@ DRIVERS = {
     "sqlite": "apsw",
     "postgresql": "sqlalchemy, psycopg",
     "mariadb": "sqlalchemy, pymysql",
-    "mssql": "sqlalchemy, pytds, OpenSSL.SSL, mssql_python",
+    "mssql": "sqlalchemy, pytds, mssql_python",
 }
 THROUGH_API = "import sys; from tunelab import api; api.load(*sys.argv[1:])"
 

@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
+from unittest.mock import patch
 from uuid import UUID
 
 import pyarrow as pa
@@ -23,7 +24,7 @@ from tunelab.errors import DatabaseError, RowsRefused, UsageError
 from tunelab.file_options import FileOptions
 from tunelab.measurements import Applied
 from tunelab.targets.sqlserver import client
-from tunelab.targets.sqlserver.client.packets import Packets
+from tunelab.targets.sqlserver.client import packets
 
 COLUMNS = "id int IDENTITY NOT NULL, name nvarchar(20) COLLATE Latin1_General_CI_AS, price money"
 TABLE = table_of(COLUMNS, key=("id",))
@@ -141,11 +142,13 @@ def test_the_packet_size_reaches_the_connection_of_a_bulk_copy(server):
     assert set(sent.packet_sizes[:-1]) == {1024}
 
 
-@given(st.lists(st.integers(0, 40).map(lambda size: bytes(range(size)))))
-def test_packets_carry_the_stream_whole_and_only_the_last_ends_it(pieces):
-    packets, pieces = Packets(16), [*pieces, b"end"]
-    sent = [bytes(packet) for piece in pieces for packet in packets.add(piece)]
-    sent.append(bytes(packets.finish()[0]))
+@given(st.lists(st.integers(0, 40).map(lambda size: bytes(range(size)))), st.integers(0, 3000))
+def test_packets_carry_the_stream_whole_and_only_the_last_ends_it(pieces, padding):
+    pieces = [*pieces, bytes(padding), b"end"]
+    with patch.object(packets, "_GROUP_BYTES", 50):
+        message = b"".join(map(bytes, packets.packet_groups(pieces, 16)))
+    sent = [message[start : start + 16] for start in range(0, len(message), 16)]
+    assert [packet[6] for packet in sent] == [(n + 1) % 256 for n in range(len(sent))]
     assert b"".join(packet[8:] for packet in sent) == b"".join(pieces)
     assert [packet[1] for packet in sent] == [0] * (len(sent) - 1) + [1]
     assert all(int.from_bytes(packet[2:4]) == len(packet) > 8 for packet in sent)

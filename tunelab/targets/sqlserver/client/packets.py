@@ -1,5 +1,7 @@
 """Cutting a stream of bulk rows into TDS packets, many at a time."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 
 from tunelab.targets.encoding import Bytes
@@ -7,40 +9,42 @@ from tunelab.targets.encoding import Bytes
 _BULK_LOAD = 7
 _END_OF_MESSAGE = 1
 _HEADER = 8
+# A group stays in the processor's cache from here to the socket.
+_GROUP_BYTES = 256 << 10
 
 
-class Packets:
-    """One bulk-load message. Every packet but the last must have the size granted at login."""
+def packet_groups(stream: Iterable[bytes | memoryview], size: int) -> Iterator[memoryview]:
+    """One bulk-load message, in which every packet but the last has the size granted at login.
 
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._count = 0
-        self._rest = np.zeros(0, np.uint8)
+    Each group is whole packets end to end, and is overwritten by the next.
+    """
+    group = np.empty((_GROUP_BYTES // size, size), np.uint8)
+    group[:, :_HEADER] = (_BULK_LOAD, 0, *divmod(size, 256), 0, 0, 0, 0)
+    numbers, payloads, filled = group[:, 6], group[:, _HEADER:], 0
+    numbers[:] = np.arange(1, len(group) + 1) % 256
+    for data in stream:
+        rest = np.frombuffer(data, np.uint8)
+        while len(rest):
+            if filled == payloads.size:  # only now is it known not to end the message
+                yield group.reshape(-1).data
+                numbers += len(group) % 256
+                filled = 0
+            count = _fill(payloads, filled, rest)
+            filled, rest = filled + count, rest[count:]
+    last, last_byte = divmod(filled - 1, size - _HEADER)
+    last_size = _HEADER + last_byte + 1
+    group[last, 1:4] = (_END_OF_MESSAGE, *divmod(last_size, 256))
+    yield group.reshape(-1).data[: last * size + last_size]
 
-    def add(self, data: bytes | memoryview) -> Bytes:
-        """The packets that are full now, one in each row. At least a byte is kept for `finish`."""
-        payload = self._size - _HEADER
-        new, kept = np.frombuffer(data, np.uint8), len(self._rest)
-        count = max(kept + len(new) - 1, 0) // payload
-        packets = self._empty(count, self._size)
-        if count == 0:
-            self._rest = np.concatenate([self._rest, new])
-            return packets
-        start, end = payload - kept, count * payload - kept
-        packets[0, _HEADER:] = np.concatenate([self._rest, new[:start]])
-        packets[1:, _HEADER:] = new[start:end].reshape(-1, payload)
-        self._rest = new[end:].copy()
-        return packets
 
-    def finish(self) -> Bytes:
-        packet = self._empty(1, _HEADER + len(self._rest))
-        packet[0, 1] = _END_OF_MESSAGE
-        packet[0, _HEADER:] = self._rest
-        return packet
-
-    def _empty(self, count: int, size: int) -> Bytes:
-        packets = np.empty((count, size), np.uint8)
-        packets[:, :_HEADER] = (_BULK_LOAD, 0, *divmod(size, 256), 0, 0, 0, 0)
-        packets[:, 6] = (self._count + 1 + np.arange(count)) % 256
-        self._count += count
-        return packets
+def _fill(payloads: Bytes, filled: int, data: Bytes) -> int:
+    """Copies part of a packet, or else as many whole ones as fit. Gives the number of bytes."""
+    width = int(payloads.shape[1])
+    row, start = divmod(filled, width)
+    if start or len(data) < width:
+        part = data[: width - start]
+        payloads[row, start : start + len(part)] = part
+        return len(part)
+    rows = min(len(data) // width, len(payloads) - row)
+    payloads[row : row + rows] = data[: rows * width].reshape(rows, width)
+    return rows * width

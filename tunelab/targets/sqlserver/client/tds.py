@@ -12,11 +12,9 @@ from uuid import UUID
 
 import pyarrow as pa
 import pytds
-from OpenSSL import SSL
 from pytds import tds_base
 
 from tunelab.columns import Column
-from tunelab.targets.encoding import Bytes
 from tunelab.targets.rows import fetch_converted
 from tunelab.targets.session import QueryResult, ResultSet
 from tunelab.targets.sqlserver.client.address import Address
@@ -24,15 +22,14 @@ from tunelab.targets.sqlserver.client.connection import Connection, Row
 from tunelab.targets.sqlserver.client.errors import ServerError, server_error
 from tunelab.targets.sqlserver.client.login import log_in
 from tunelab.targets.sqlserver.client.names import collation
-from tunelab.targets.sqlserver.client.packets import Packets
+from tunelab.targets.sqlserver.client.packets import packet_groups
 from tunelab.targets.sqlserver.client.results import batch_from_rows, result_column
+from tunelab.targets.sqlserver.client.tls import EncryptedSocket
 
-_DRIVER_ERRORS = (pytds.Error, OSError, SSL.Error)
+_DRIVER_ERRORS = (pytds.Error, OSError)
 _ROW_TOKENS = (tds_base.TDS_ROW_TOKEN, tds_base.TDS_NBC_ROW_TOKEN)
 # A question mark, or text in which one is no parameter.
 _MARK_OR_TEXT = re.compile(r"""\?|'[^']*'|"[^"]*"|\[(?:[^\]]|\]\])*\]|--[^\n]*|/\*.*?\*/""", re.S)
-# Encrypted packets go out in pieces that stay in the processor's cache.
-_SEND_BYTES = 128 << 10
 _ATTENTION_SECONDS = 60
 # By the start of the name of python-tds's reader for the type, the first that matches.
 _PYTHON_TYPES: dict[str | tuple[str, ...], type] = {
@@ -57,8 +54,8 @@ class TdsConnection(Connection):
             number = getattr(error, "number", None)
             raise server_error([(number, getattr(error, "text", str(error)))]) from None
         self._session = self._tds.main_session
-        self._tls = getattr(self._tds.sock, "_tls_conn", None)
-        self._socket: socket.socket = self._tds.sock._transport if self._tls else self._tds.sock
+        self._tls = self._tds.sock if isinstance(self._tds.sock, EncryptedSocket) else None
+        self._socket: socket.socket = self._tls.plain if self._tls else self._tds.sock
         self._closed = False
 
     @property
@@ -121,16 +118,14 @@ class TdsConnection(Connection):
     def bulk_load(self, statement: str, stream: Iterable[bytes | memoryview]) -> None:
         """Run INSERT BULK with the tokens of `stream`."""
         self.execute(statement)
-        packets = Packets(self.packet_size)
         self._session.set_state(tds_base.TDS_QUERYING)
         self._session.set_state(tds_base.TDS_PENDING)
         try:
-            for data in stream:
-                self._send(packets.add(data))
+            for group in packet_groups(stream, self.packet_size):
+                self._send(group)
         except BaseException:
             self._abandon_statement()
             raise
-        self._send(packets.finish())
         for _ in self._reply():
             pass
 
@@ -142,19 +137,13 @@ class TdsConnection(Connection):
             self._session.process_cancel()
             self._socket.settimeout(None)
 
-    def _send(self, packets: Bytes) -> None:
-        size, data = packets.shape[1], packets.reshape(-1).data
-        step = _SEND_BYTES // size * size
+    def _send(self, group: memoryview) -> None:
+        size = self.packet_size
         with self._translated():
-            for start in range(0, len(data), step):
-                some = data[start : start + step]
-                if self._tls is None:
-                    self._socket.sendall(some)
-                    continue
-                # The server expects each packet in a TLS record of its own.
-                for at in range(0, len(some), size):
-                    self._tls.sendall(some[at : at + size])
-                self._socket.sendall(self._tls.bio_read(2 * _SEND_BYTES))
+            if self._tls:
+                self._tls.send_packets([group[at : at + size] for at in range(0, len(group), size)])
+            else:
+                self._socket.sendall(group)
 
     def _request(self, sql: str, parameters: Sequence[object]) -> Iterator[Row | None]:
         session = self._session
