@@ -4,10 +4,12 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections import Counter
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -18,6 +20,7 @@ from tests.support.scenarios import sweep, swept_trials, write_scenario
 from tests.support.servers import need_server
 from tunelab import api
 from tunelab.errors import UsageError
+from tunelab.targets.ownership import Owner
 from tunelab.targets.sqlite.target import SqliteTarget
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="these send POSIX signals")
@@ -89,8 +92,22 @@ def test_killed_run_resumes_past_a_half_written_line(scratch):
     with (run / "trials.jsonl").open("a") as trials:
         trials.write('{"log_bytes": 12')
     assert_resumes_to_a_whole_run(run)
-    # The kill may fall between the making of a folder and its marking, and leave that one empty.
-    assert not [file for file in scratch.glob("*/*") if file.stat().st_size]
+    assert not list(scratch.iterdir())
+
+
+@pytest.mark.parametrize("mark", [None, ""], ids=["no mark", "an empty mark"])
+def test_clean_removes_a_folder_whose_run_was_killed_before_it_had_marked_it(scratch, mark):
+    with subprocess.Popen([sys.executable, "-c", ""]) as ended:
+        dead = Owner.of_process(ended.pid, "run")
+    owners = [dead, dead, replace(dead, host="elsewhere"), Owner.this_process("run")]
+    empty, used, *others = (scratch / f"{o.folder_prefix}{n}" for n, o in enumerate(owners))
+    for folder in (empty, used, *others):
+        folder.mkdir()
+        if mark is not None:
+            (folder / "owner.json").write_text(mark)
+    (used / "notes.txt").write_text("mine")
+    assert api.clean().removed == [str(empty)]
+    assert set(scratch.iterdir()) == {used, *others}
 
 
 @pytest.mark.parametrize("target", ["sqlite", "postgres", "mariadb"])

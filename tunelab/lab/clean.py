@@ -17,11 +17,11 @@ def clean(target: Target, folder: Path | None = None, only_run: str | None = Non
     cleaned = Cleaned()
     leftovers = {found.name: found for found in [*target.leftovers(), *leftover_workspaces(folder)]}
     for name, leftover in leftovers.items():
-        if only_run not in (None, leftover.owner.run):
-            continue
-        if reason := leftover.owner.reason_to_keep():
+        run, reason = leftover.owner.run, leftover.owner.reason_to_keep()
+        is_meant = only_run in (None, run)
+        if reason and is_meant:
             cleaned.kept[name] = reason
-        else:
+        elif not reason and (is_meant or not run):
             leftover.remove()
             cleaned.removed.append(name)
     return cleaned

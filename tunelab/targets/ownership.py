@@ -2,8 +2,11 @@
 
 import getpass
 import json
+import os
+import re
 import secrets
 import socket
+import zlib
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
@@ -16,14 +19,35 @@ class Owner:
     host: str
     pid: int
     process_start: float  # tells the process from a later one with the same number
-    run: str
+    run: str  # empty where it is not known
 
     @classmethod
     def this_process(cls, run: str) -> "Owner":
+        return cls.of_process(os.getpid(), run)
+
+    @classmethod
+    def of_process(cls, pid: int, run: str) -> "Owner":
+        """This user's, on this machine. It may have ended."""
         import psutil  # here, because a plain load needs none of it
 
-        process = psutil.Process()
-        return cls(getpass.getuser(), socket.gethostname(), process.pid, process.create_time(), run)
+        try:
+            start = psutil.Process(pid).create_time()
+        except psutil.NoSuchProcess:
+            start = 0.0
+        return cls(getpass.getuser(), socket.gethostname(), pid, start, run)
+
+    @property
+    def folder_prefix(self) -> str:
+        """A folder gets its name as it is made, and so before it can be given a mark."""
+        check = zlib.crc32(f"{self.user} {self.host} {self.pid}".encode(errors="replace"))
+        return f"{SCRATCH_PREFIX}{self.pid}_{check:08x}_"
+
+    @classmethod
+    def from_folder_name(cls, name: str) -> "Owner | None":
+        """None unless this user gave it that name, on this machine."""
+        found = re.match(SCRATCH_PREFIX + r"([0-9]{1,9})_", name)
+        owner = cls.of_process(int(found[1]), run="") if found else None
+        return owner if owner and name.startswith(owner.folder_prefix) else None
 
     @property
     def mark(self) -> str:

@@ -29,7 +29,7 @@ def scratch_root(folder: Path | None = None) -> Path:
 @contextmanager
 def workspace(owner: Owner, folder: Path | None = None) -> Iterator[Path]:
     """A new folder that only this user can open, removed with any server that runs in it."""
-    path = Path(tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=scratch_root(folder)))
+    path = Path(tempfile.mkdtemp(prefix=owner.folder_prefix, dir=scratch_root(folder)))
     try:
         (path / _MARK_FILE).write_text(owner.mark, encoding="utf-8")
         yield path
@@ -40,10 +40,8 @@ def workspace(owner: Owner, folder: Path | None = None) -> Iterator[Path]:
 def leftover_workspaces(folder: Path | None = None) -> list[Leftover]:
     found = []
     for path in sorted(scratch_root(folder).glob(SCRATCH_PREFIX + "*")):
-        # Another user's folder cannot be read, and one without a mark is not the lab's.
-        with suppress(OSError, UnicodeError):
-            owner = Owner.from_mark((path / _MARK_FILE).read_text(encoding="utf-8"))
-            if owner and not path.is_symlink():
+        with suppress(OSError, UnicodeError):  # another user's folder cannot be read
+            if not path.is_symlink() and (owner := _owner_of(path)):
                 found.append(Leftover(str(path), owner, partial(_remove, path)))
     return found
 
@@ -56,6 +54,15 @@ def waited_for(has_happened: Callable[[], bool], seconds: float) -> bool:
             return False
         time.sleep(0.003)
     return True
+
+
+def _owner_of(path: Path) -> Owner | None:
+    """A kill just as a folder is made, or removed, leaves it empty and without its mark."""
+    file = path / _MARK_FILE
+    if file.exists() and (mark := file.read_text(encoding="utf-8")):
+        return Owner.from_mark(mark)
+    is_empty = all(child == file for child in path.iterdir())
+    return Owner.from_folder_name(path.name) if is_empty else None
 
 
 def _remove(path: Path) -> None:
