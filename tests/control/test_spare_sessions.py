@@ -1,12 +1,16 @@
 """The turns of a loop share a connection, and no task can tell."""
 
+import json
+from itertools import count
 from pathlib import Path
 
 import pytest
+from sqlalchemy import make_url
 
 from tests.support.flows import SHOP, write
 from tests.support.packages import run
-from tests.support.servers import run_sql
+from tests.support.servers import run_sql, spelled
+from tunelab import api
 from tunelab.engine.package import spare_sessions
 
 LOOP = "tasks: [{for_each: n, items: [1, 2, 3], tasks: [%s]}]"
@@ -59,3 +63,55 @@ def test_files_of_many_widths_load_into_one_table():
         write(f"in/{width}.csv", ",".join(names[:width]) + "\n" + ",".join("1" * width) + "\n")
     run("tasks: [{for_each: f, files: in/*.csv, tasks: [flow: [read: $f, load: t]]}]")
     assert run_sql(SHOP, "SELECT sum(c0), sum(c13) FROM t") == [(13, 1)]
+
+
+def between_turns(action):
+    """A listener that stands for somebody else, who acts just before the last turn."""
+    ended = count(1)
+
+    def listen(event):
+        if event.event == "succeeded" and "flow" in str(event.task) and next(ended) == 2:
+            action()
+
+    return listen
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [["ALTER TABLE t ADD n int"], ["DROP TABLE t", "CREATE TABLE t (a int, n int)"]],
+    ids=["altered", "replaced"],
+)
+def test_a_turn_sees_what_somebody_else_has_done_to_its_table(target_url, statements):
+    run_sql(target_url, "CREATE TABLE t (a int)")
+    run(LOOP % LOAD, target_url, listen=between_turns(lambda: run_sql(target_url, *statements)))
+    assert run_sql(target_url, "SELECT a, n FROM t WHERE n > 0") == [(1, 3)]
+
+
+def test_a_type_that_changes_between_turns_is_not_sent_as_the_old_one(postgres_url):
+    """Binary COPY would take the bytes of an integer for a float's."""
+    run_sql(postgres_url, "CREATE TABLE t (n int)")
+    alter = between_turns(lambda: run_sql(postgres_url, "ALTER TABLE t ALTER n TYPE real"))
+    run(LOOP % LOAD, postgres_url, listen=alter)
+    assert run_sql(postgres_url, "SELECT n FROM t ORDER BY n") == [(1,), (2,), (3,)]
+
+
+def test_a_connection_that_the_server_has_closed_is_replaced(postgres_url):
+    run_sql(postgres_url, BACKEND)
+    ending = "SELECT pg_terminate_backend(pid, 5000) FROM (SELECT DISTINCT pid FROM t) AS writers"
+    run(LOOP % LOAD, postgres_url, listen=between_turns(lambda: run_sql(postgres_url, ending)))
+    assert run_sql(postgres_url, "SELECT sum(n), count(DISTINCT pid) FROM t") == [(6, 2)]
+
+
+def test_one_name_means_each_connections_own_table(postgres_url):
+    for schema in "ab":
+        run_sql(postgres_url, f"CREATE SCHEMA {schema} CREATE TABLE t (n int)")
+    url = make_url(postgres_url)
+    urls = {s: spelled(url.update_query_dict({"options": f"-csearch_path={s},a"})) for s in "ab"}
+    flows = [
+        {"flow": [{"rows": [{"n": n}]}, {"load": "t", "connection": schema}]}
+        for n, schema in enumerate("aabb")
+    ]
+    write("job.yaml", json.dumps({"connections": urls, "tasks": flows}))
+    api.run("job.yaml")
+    sums = run_sql(postgres_url, "SELECT (SELECT sum(n) FROM a.t), (SELECT sum(n) FROM b.t)")
+    assert sums == [(1, 5)]

@@ -140,6 +140,10 @@ class Session(SqlConnection):
     def describe(self, name: str) -> Table | None:
         """The table that a user means by `name` or `schema.name`, or None if there is none."""
 
+    def revision(self, table: Table) -> object:
+        """A value that changes with the table's description, and costs less. None if unknown."""
+        return None
+
     @abstractmethod
     def create_table(self, table: Table, knobs: Knobs) -> Table:
         """Create a table in native types, and describe it. `clustered` enforces `table.key`."""

@@ -84,8 +84,12 @@ class OpenSessions:
         # The lab takes a session's counters as those of one load.
         if connection.joined or connection.scratch:
             return watched
-        lending = replace(watched, lender=lambda load: _Lender(self, connection, spares, load))
-        return replace(lending, recall=partial(spares.described, lending))
+
+        def recall(name: str) -> Table | None:
+            with self.borrowed(connection, spares, None) as session:
+                return spares.described(connection, session, name)
+
+        return replace(watched, lender=partial(_Lender, self, connection, spares), recall=recall)
 
     @contextmanager
     def borrowed(

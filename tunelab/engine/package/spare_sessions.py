@@ -9,16 +9,15 @@ from typing import Literal
 
 from tunelab.columns import Table
 from tunelab.engine.flow.scope import Connection
+from tunelab.errors import DatabaseError
 from tunelab.targets.session import Session
 
 # The databases that a task may move, alter or lock, and to which no idle session may stay open.
 NeedsAlone = Literal["all", "files", None]
 
 _MOST_SPARES = 4
-# A server or a firewall may drop one that has been idle for long.
+# A firewall may drop one that has been idle for long, without a word to either side.
 _MOST_IDLE_SECONDS = 2.0
-# Someone else may alter a table, as they may while a single flow is being planned.
-_DESCRIPTION_SECONDS = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +32,7 @@ class Spare:
 @dataclass(frozen=True)
 class Described:
     table: Table
-    connection: Connection
-    since: float
+    revision: object  # as it was before the table was described
 
 
 class SpareSessions:
@@ -42,16 +40,19 @@ class SpareSessions:
 
     def __init__(self) -> None:
         self._spares: list[Spare] = []
-        self._tables: dict[tuple[str, str], Described] = {}
+        self._tables: dict[tuple[int, str], Described] = {}
         self._lock = Lock()
 
-    def described(self, connection: Connection, name: str) -> Table | None:
-        key, now = (connection.identity, name), time.monotonic()
-        if (known := self._tables.get(key)) and now - known.since < _DESCRIPTION_SECONDS:
+    def described(self, connection: Connection, session: Session, name: str) -> Table | None:
+        """Anyone may alter a table between two flows, so the database is asked whether they did."""
+        # For another login or search path, the name may mean another table of the same database.
+        key = id(connection.target), name
+        known = self._tables.get(key)
+        revision = known and session.revision(known.table)
+        if known and revision is not None and revision == known.revision:
             return known.table
-        if table := connection.describe(name):
-            with self._lock:
-                self._tables[key] = Described(table, connection, now)
+        if table := session.describe(name):
+            self._tables[key] = Described(table, revision)
         return table
 
     @contextmanager
@@ -67,6 +68,16 @@ class SpareSessions:
             self.close(needs_alone)
 
     def take(self, connection: Connection, load: object) -> Spare | None:
+        """One that the server has not closed."""
+        while spare := self._take(connection, load):
+            try:
+                spare.session.execute("SELECT 1")
+                return spare
+            except DatabaseError:
+                spare.session.close()
+        return None
+
+    def _take(self, connection: Connection, load: object) -> Spare | None:
         with self._lock:
             now = time.monotonic()
             self._keep([spare for spare in self._spares if now - spare.since < _MOST_IDLE_SECONDS])
@@ -88,9 +99,6 @@ class SpareSessions:
 
         with self._lock:
             self._keep([spare for spare in self._spares if stays(spare.connection)])
-            self._tables = {
-                k: known for k, known in self._tables.items() if stays(known.connection)
-            }
 
     def _keep(self, kept: list[Spare]) -> None:
         for spare in self._spares:

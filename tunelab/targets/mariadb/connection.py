@@ -113,6 +113,12 @@ class MariaDBSession(ServerSession):
     def quote(self, name: str) -> str:
         return names.quote(name)
 
+    def revision(self, table: Table) -> object:
+        with suppress(DatabaseError):  # such as that it has been dropped
+            # The last line has the next AUTO_INCREMENT value.
+            return catalog.definition(self, table).rpartition("\n)")[0] or None
+        return None
+
     def create_table(self, table: Table, knobs: Knobs) -> Table:
         self.execute(create_statement(table, knobs))
         return replace(catalog.read_table(self, table), key=table.key)

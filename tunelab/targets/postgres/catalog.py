@@ -46,6 +46,13 @@ WHERE relkind IN ('r', 'p', 'v', 'f') AND lower(relname) = lower(%s::name)
   AND coalesce(lower(nspname) = lower(%s::name), pg_table_is_visible(pg_class.oid))
 """
 
+# A row of the catalog gets a new `xmin` whenever it is changed.
+REVISION = """
+SELECT attrelid, pg_table_is_visible(attrelid), array_agg(xmin::text ORDER BY attnum),
+       ARRAY(SELECT xmin::text FROM pg_index WHERE indrelid = attrelid ORDER BY indexrelid)
+FROM pg_attribute WHERE attrelid = to_regclass(%s) AND attnum > 0 GROUP BY attrelid
+"""
+
 TABLE_SPELLED = """
 SELECT relnamespace::regnamespace::text, relname FROM pg_class WHERE oid = %s::regclass
 """

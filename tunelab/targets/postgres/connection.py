@@ -167,6 +167,9 @@ class PostgresSession(ServerSession):
         schema, table = self.execute(catalog.TABLE_SPELLED, (name,))[0]
         return self._describe(unquoted(schema), table)
 
+    def revision(self, table: Table) -> object:
+        return self.execute(catalog.REVISION, (names.qualified(table),)) or None
+
     def create_table(self, table: Table, knobs: Knobs) -> Table:
         schema = self.database.schema or self._schema_named(table.schema)
         self.execute(";".join(create_statements(replace(table, schema=schema), knobs)))

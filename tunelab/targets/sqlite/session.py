@@ -174,6 +174,10 @@ class SqliteSession(Session):
             found = self.catalog.find(name)
             return None if found is None else self.catalog.describe(found)
 
+    def revision(self, table: Table) -> object:
+        sql = "SELECT sql FROM sqlite_schema WHERE tbl_name = ? COLLATE NOCASE"
+        return self.execute(sql, [table.name]) or None
+
     def table_names(self, start: str, schema: str | None) -> list[str]:
         sql = "SELECT name FROM sqlite_schema WHERE type = 'table' AND instr(name, ?) = 1"
         return [name for (name,) in self.execute(sql, [start])]
