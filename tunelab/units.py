@@ -66,5 +66,9 @@ def format_duration(seconds: float) -> str:
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def _three_digits(number: float) -> str:
     return f"{number:,.{2 if abs(number) < 10 else 1 if abs(number) < 100 else 0}f}"

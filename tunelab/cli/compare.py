@@ -9,6 +9,7 @@ from tunelab.cli import options
 from tunelab.cli.experiment import ask_to_go_ahead
 from tunelab.cli.output import console, print_json
 from tunelab.errors import UsageError
+from tunelab.units import counted, format_size
 
 if TYPE_CHECKING:
     from tunelab.lab.paired import PairedProgress
@@ -84,16 +85,15 @@ def _are_scenarios(base: str, new: str | None) -> bool:
 
 def _paired(base: str, new: str | None, yes: bool, given: dict[str, Any]) -> api.Comparison:
     from tunelab.lab.plan import Plan
-    from tunelab.report.words import counted
-    from tunelab.units import format_size
 
     screen = console(stderr=True)
+    sides = iter(("Base:", "New: "))
 
     def show_plan(plan: Plan) -> None:
         assert plan.server is not None
         screen.print(
-            f"{plan.file.scenario.name} on {plan.server.product} {plan.server.version}: "
-            f"{counted(len(plan.configurations), 'configuration')}, about "
+            f"{next(sides)} {plan.file.scenario.name} on {plan.server.product} "
+            f"{plan.server.version}, {counted(len(plan.configurations), 'configuration')}, about "
             f"{plan.workload.extent().rows:,} rows, {format_size(plan.estimate.scratch_bytes)} of "
             "scratch space.",
             soft_wrap=True,

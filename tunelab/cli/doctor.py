@@ -29,7 +29,9 @@ def doctor(target: str, folder: Path | None, database: str | None, as_json: bool
 
     diagnosis = api.doctor(target, folder=folder, database=database, on_check=show)
     server = diagnosis.server
-    screen.print(f"\n{server.product} {server.version} ({server.location})", style="bold")
+    screen.print(
+        f"\n{server.product} {server.version} ({server.location})", style="bold", soft_wrap=True
+    )
     for note in server.notes:
         screen.print(note)
     if diagnosis.grants:

@@ -13,7 +13,7 @@ from tunelab.cli import options
 from tunelab.cli.output import console, print_json
 from tunelab.cli.startup import do_without_pandas
 from tunelab.knobs import format_value
-from tunelab.units import format_duration
+from tunelab.units import counted, format_duration
 
 if TYPE_CHECKING:
     from tunelab.engine.table_load import TableLoad
@@ -51,7 +51,7 @@ def load(
     rejects = (rejects or rejects_path(table)) if result.rows_rejected else None
     if as_json:
         return print_json(asdict(result) | {"rejects": rejects})
-    rows = f"{result.rows_loaded:,} row{'s' * (result.rows_loaded != 1)}"
+    rows = counted(result.rows_loaded, "row")
     print(f"Loaded {rows} into {table} in {format_duration(result.seconds)}.")
     if result.rows_resumed:
         print(f"{result.rows_resumed:,} of them had been committed before.")
@@ -62,7 +62,7 @@ def load(
     if rejects:
         print(f"Rejected {result.rows_rejected:,} of {result.rows_read:,} rows: see {rejects}")
     if result.values_ignored:
-        print(f"{result.values_ignored:,} bad values were shortened or made NULL.")
+        print(f"Shortened or made NULL: {counted(result.values_ignored, 'bad value')}.")
     for knob, applied in result.applied.items():
         if applied.state == "adjusted":
             print(f"{knob} was {format_value(applied.value)}: {applied.note or 'the most granted'}")

@@ -8,7 +8,7 @@ from tunelab.cli import options
 from tunelab.cli.output import console, print_json
 from tunelab.cli.run_progress import Progress
 from tunelab.cli.startup import do_without_pandas
-from tunelab.units import format_duration
+from tunelab.units import counted, format_duration
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -77,9 +77,7 @@ def run(
             return print_json({"tasks": list(map(asdict, plan))})
         _print_plan(plan, "")
         left = sum(task.state == "deferred" for top in plan for task in top.walk())
-        later = (
-            f" The checks of {left} deferred task{'s' * (left > 1)} end in a run." if left else ""
-        )
+        later = f" The checks of {counted(left, 'deferred task')} end in a run." if left else ""
         return print(f"No mistake was found. Nothing was changed.{later}")
     with Progress(quiet) as progress:
         result = run_package(
@@ -137,7 +135,9 @@ def _print_flow(name: str, flow: "FlowResult") -> None:
         for note in part.notes:
             print(f"{part.name}: {note}")
         if part.values_ignored:
-            print(f"{part.name}: {part.values_ignored:,} bad values were shortened or made NULL.")
+            print(
+                f"{part.name}: {counted(part.values_ignored, 'bad value')} shortened or made NULL."
+            )
     if flow.rejects:
         print(f"The rejected rows are in {flow.rejects}")
     for part in flow.components:

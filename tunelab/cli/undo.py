@@ -6,6 +6,7 @@ import click
 from tunelab import api
 from tunelab.cli import options
 from tunelab.cli.output import print_json
+from tunelab.units import counted
 
 
 @click.command
@@ -21,7 +22,7 @@ def undo(batch_key: int, as_json: bool, **how: Any) -> None:
     if as_json:
         return print_json(asdict(result))
     for table, rows in result.rows_removed.items():
-        print(f"Removed {rows:,} row{'s' * (rows != 1)} from {table}.")
+        print(f"Removed {counted(rows, 'row')} from {table}.")
     for table in result.not_stamped:
         print(f"{table} has no column for the batch key, so the rows loaded there stay.")
     print(f"Batch {batch_key} is undone.")

@@ -8,6 +8,7 @@ from tunelab.analysis.findings import Estimate, Metric
 from tunelab.analysis.wording import percent as percent
 from tunelab.knobs import KnobValue, format_value
 from tunelab.scenario import Objective
+from tunelab.units import counted as counted
 from tunelab.units import format_duration, format_size
 
 ABSENT = "n/a"
@@ -63,10 +64,6 @@ def duration(value: float | None) -> str:
 
 def amount(metric: Metric, value: float) -> str:
     return short_number(value) if metric == "throughput" else size(value)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def moment(time: datetime) -> str:

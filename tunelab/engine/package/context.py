@@ -143,8 +143,8 @@ class Context:
             first.setdefault(slot, slot.value)
         self.assigned[name] = self.variables.assign(name, value)
 
-    def warn(self, message: str, code: int = 0) -> None:
-        self.notices.append(Notice(False, self.path, message, code))
+    def warn(self, message: str) -> None:
+        self.notices.append(Notice(False, self.path, message))
         self.log("warning", message)
 
     def log(self, event: str, message: str = "", **details: object) -> None:

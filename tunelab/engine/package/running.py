@@ -61,10 +61,9 @@ def check_package(
     parameters: Mapping[str, object] | None = None,
     *,
     parameter_file: Path | None = None,
-    journal: Journal | None = None,
 ) -> list[TaskOutline]:
     """Check a package against its files and databases, changing nothing, and give its plan."""
-    with prepared(package, parameters, parameter_file, journal=journal, dry_run=True) as ready:
+    with prepared(package, parameters, parameter_file, dry_run=True) as ready:
         return ready.check()
 
 

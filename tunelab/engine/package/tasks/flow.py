@@ -28,6 +28,7 @@ from tunelab.engine.package.spare_sessions import NeedsAlone
 from tunelab.engine.package.tasks.base import Action, Foresight
 from tunelab.engine.package.variables import Slot
 from tunelab.errors import UsageError
+from tunelab.units import counted
 from tunelab.yaml_files import MistakeAt
 
 VIEWED_ROWS = 10
@@ -115,7 +116,7 @@ class Flowing(Action[Flow]):
             for name, value in self.flow.variables.items():
                 context.assign(name, value)
         if rejected := self.flow.rows("rejected"):
-            context.warn(f"{rejected:,} rows were rejected, and are in {self.flow.rejects}.")
+            context.warn(f"{counted(rejected, 'row')} rejected: see {self.flow.rejects}")
 
     def _graph(self, context: Context, scope: Scope, view: Collection[str] = ()) -> Graph:
         """With its wiring checked."""
