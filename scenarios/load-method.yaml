@@ -5,7 +5,7 @@ data: {generate: orders, rows: 500000}
 baseline: {method: insert}
 
 sweep:
-  method: [insert, bulk, driver_bulk, server_file]
+  method: [insert, bulk, driver_bulk, server_file, array]
 
 # Each method's own encoding is part of what it costs.
 timing: end_to_end

@@ -89,7 +89,8 @@ class ServerTarget(Target, Generic[Space]):
         if self.url and server_wide and value != self.scratch_defaults().get(knob):
             return (
                 "it is a setting of the whole server, and the lab changes none on a server that "
-                f"it did not start. Use --target {self.name}."
+                "it did not start: trials have the server's own value. "
+                f"To vary it, use --target {self.name}."
             )
         return self._lacks_value(knob, value)
 
