@@ -69,6 +69,12 @@ def test_every_command_and_option_is_documented():
             assert not flags or any(flag in manual for flag in flags), (name, flags)
 
 
+def test_bundled_scenarios_are_listed_with_their_questions():
+    for path in (PROJECT / "scenarios").glob("*.yaml"):
+        question = re.search("^question: (.*)", text_of(path), re.MULTILINE)[1]
+        assert f"| `{path.stem}` | {question} |" in text_of("docs/scenarios.md")
+
+
 def test_knob_table_is_the_declared_one():
     table = "".join(
         f"| `{knob.name}` | {knob.values.text} | {format_value(knob.default)} | {knob.meaning} |\n"
