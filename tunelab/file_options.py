@@ -49,7 +49,7 @@ class FileOptions:
         default=None, metadata=_flag("For a row that may be of units, or a last one of totals.")
     )
     null: str | None = field(
-        default=None, metadata=_flag("A word that stands for NULL, besides an empty field.")
+        default=None, metadata=_flag("Words that stand for NULL, such as NULL or NA,n/a.")
     )
     decimal: DecimalMark | None = field(default=None, metadata=_flag("The decimal mark."))
     date_order: DateOrder | None = field(default=None, metadata=_flag("How to read 01/02/2024."))

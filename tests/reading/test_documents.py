@@ -222,6 +222,13 @@ def test_records_that_start_late_are_not_mistaken_for_what_repeats_before_them(m
     assert read(saved(f'<t>{notes}<r n="1"/><r n="2"/></t>', "a.xml")).rows == [(1,), (2,)]
 
 
+def test_an_element_does_not_seem_to_repeat_where_a_block_ends_in_it(monkeypatch):
+    for size in range(5, 20):
+        monkeypatch.setattr(xml_files, "_BLOCK_BYTES", size)
+        with pytest.raises(UsageError, match="several lists of records: a, b"):
+            saved(f'<t><a n="1"><![CDATA[{"x" * 90}]]></a><b n="2"/></t>', "a.xml").fields()
+
+
 MOMENTS = st.datetimes(datetime(1900, 1, 1), datetime(2200, 1, 1)) | st.just(datetime(2024, 1, 1))
 SCALARS = [
     (pa.int32(), st.integers(-9, 9)),

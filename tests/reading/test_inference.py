@@ -1,13 +1,18 @@
 """What a whole file says about its types, its dates and its numbers."""
 
 import datetime as dt
+import random
 from decimal import Decimal
 
+import pyarrow as pa
 import pytest
 
 from tests.reading.support import REDIRECT, read, saved
 from tunelab.columns import Column, Kind
+from tunelab.engine.convert.inference import profile
+from tunelab.engine.convert.spelling import Spelling
 from tunelab.errors import BadRow
+from tunelab.file_options import FileOptions
 
 
 def one_field(*values, delimiter="\t", **options):
@@ -65,12 +70,53 @@ def test_a_field_gets_the_column_that_holds_all_its_values(values, kind, details
         ["2024-03-15 10:00", "2024-03-15 10:00Z"],
         ["2024-03-15 10:00:00.123456789"],
         ["1", "true"],
+        ["true", "1"],
+        ["1.5", "2."],
+        ["1", "2-3"],
+        ["1.2.3", "4"],
+        ["NA", "1", "DE"],
+        ["7", "-", "n/a", "large"],
         [""],
     ],
     ids=str,
 )
 def test_values_that_another_type_would_change_stay_text(values):
     assert last_values(one_field(*values)) == values
+
+
+@pytest.mark.parametrize("word", ["n/a", "#N/A", "NA", "-", "?", "None", "NULL", "#DIV/0!"])
+@pytest.mark.parametrize("value", ["7", "1.5", "1,5", "2024-03-15", "15.03.2024", "true"])
+def test_a_word_for_a_missing_value_is_named_and_changes_no_type(word, value):
+    clean = one_field(value, value).infer_columns()
+    source = one_field(word, value, "n.a.")
+    assert source.infer_columns() == clean
+    with pytest.raises(BadRow, match=r"line 2, .*--null") as caught:
+        read(source)
+    assert caught.value.value == word
+    values = last_values(one_field(word, value, "n.a.", null=f"{word},n.a."))
+    assert [each is None for each in values] == [True, False, True]
+
+
+def test_a_number_for_null_can_have_a_decimal_comma():
+    assert last_values(one_field("-9,9", "9", "NA", null="-9,9,NA")) == [None, 9, None]
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_plain_numbers_get_the_digits_that_they_need(mark):
+    chance = random.Random(1)
+
+    def number():
+        whole, places = (chance.randrange(10 ** chance.choice([0, 1, 3, 17])) for _ in range(2))
+        return chance.choice(["", "-"]) + str(whole) + chance.choice(["", f".{places}"])
+
+    for _ in range(200):
+        values = [number() for _ in range(chance.randrange(1, 4))]
+        text = pa.array(["x", *(value.replace(".", mark) for value in values)])[1:]
+        found = profile(text, Spelling(FileOptions(decimal=mark)))
+        parts = [value.lstrip("-0").partition(".") for value in values]
+        assert found.whole_digits == max(len(whole) for whole, _, _ in parts)
+        assert found.scale == max(len(places) for _, _, places in parts)
+        assert found.kind is (Kind.DECIMAL if found.scale else Kind.INTEGER)
 
 
 def test_a_type_is_not_guessed_from_the_first_rows():

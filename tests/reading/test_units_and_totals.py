@@ -7,6 +7,7 @@ import pytest
 from tests.reading.support import read, saved
 from tests.reading.test_formats import workbook
 from tests.support.commands import tunelab
+from tests.support.servers import run_sql
 from tunelab import api
 from tunelab.columns import Kind
 from tunelab.errors import TunelabError
@@ -57,7 +58,8 @@ def test_units_and_totals_give_the_clean_files_rows(save, units, totals):
     [
         ([*ROWS, ("Total", None, 99)], "line 5 looks like a row of totals"),
         ([*ROWS, (None, "Total", 99)], "line 5 looks like a row of totals"),
-        ([("number", "words", "stone"), *ROWS], "line 2 looks like a row of units"),
+        ([("number", None, "stone"), *ROWS], "line 2 looks like a row of units"),
+        ([(None, "-", "m"), *ROWS], "line 2 looks like a row of units"),
     ],
 )
 def test_a_row_in_doubt_is_named_and_can_be_skipped_or_kept(save, rows, message):
@@ -73,12 +75,63 @@ def test_a_row_in_doubt_is_named_and_can_be_skipped_or_kept(save, rows, message)
         "title,year\nAlien,1979\nHeat,1995\nTotal Recall,1990",
         "firm,seat,staff\nBP,London,1\nEni,Rome,2\nTotal,Paris,3",
         "firm,staff\nBP,1\nTotal,1\nEni,2",
-        "name,size\nx,N/A\ny,1\nz,2",
+        "name,size\nx,unknown\ny,1\nz,2",
+        "name,size\nshirt,M\njeans,32\nshoes,42",
+        "name,age,height\nAl,old,tall\nBo,1,2\nCy,3,4",
+        "size,code\nm,g\nl,1\ns,2",
+        "seat\na\n1\n2",
+        "state,zone\nIN,MA\nOH,1\nNY,2",
+        "currency,amount\nUSD,(pending)\nEUR,1\nGBP,2",
+        "user,score\n[deleted],[deleted]\nbo,1\ncy,2",
+        "firm,staff\nBP,87000\nEni,32000\nTotal,100000",
+        "firm,staff\nBP,1\nEni,2\nSum Corp,3",
+        "firm,debt,fines\nBP,0,0\nEni,0,0\nTotal,0,0",
+        "shop,stars,price\nA,4.0,1.5\nB,5.0,2.5\nTotal Wine,4.5,2.0",
+        "shop,stars,price\nA,4.5,1.5\nB,4.5,1.5\nTotal,4.5,1.5",
+        "title,year\n1917,2019\nTotal Recall,1990",
+        "firm,staff\nBP,5\nTotal,5",
+        "a,b\nm,g\n1,2",
         "unit,word\nkg,m\ng,sum\ntotal,s",
     ],
 )
 def test_data_that_resembles_them_is_loaded(text):
-    assert len(read(saved(text)).rows) == 3
+    assert len(read(saved(text)).rows) == text.count("\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "firm,staff\nBP,1\nEni,2\nTotal,3",
+        "firm,staff\nBP,10\nEni,20\nOMV,30\nSum Corp,60",
+        "limit\nmin\n1\n2",
+    ],
+)
+def test_a_row_that_could_be_either_is_not_left_out_unasked(text):
+    with pytest.raises(TunelabError, match="--units-and-totals keep"):
+        read(saved(text))
+
+
+def test_rows_that_share_a_line_are_all_loaded():
+    source = saved("id,weight|,kg|1,2|2,4|", row_delimiter="|", delimiter=",")
+    assert read(source).values == [None, 1, 2]
+
+
+def test_a_scenario_and_a_package_take_the_option():
+    saved("firm,staff\nBP,1\nEni,2\nTotal,3")
+    Path("p.yaml").write_text(
+        "connections: {db: 'sqlite:///a.db'}\n"
+        "tasks: [{name: copy, flow: [{read: data.csv, units_and_totals: keep}, {load: t}]}]"
+    )
+    tunelab("run", "p.yaml")
+    assert run_sql("sqlite:///a.db", "SELECT count(*) FROM t") == [(3,)]
+    Path("s.yaml").write_text(
+        "target: sqlite:///b.db\ndata: {file: data.csv, units_and_totals: skip}\n"
+        "sweep: {commit_size: [1, 2]}"
+    )
+    assert "staff" in api.dry_run("s.yaml")
+    Path("s.yaml").write_text(Path("s.yaml").read_text().replace(", units_and_totals: skip", ""))
+    with pytest.raises(TunelabError, match="row of totals"):
+        api.dry_run("s.yaml")
 
 
 def test_a_load_and_a_package_name_the_rows_that_they_leave_out():

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from tunelab.targets.encoding import (
     Bytes,
@@ -35,6 +35,12 @@ def to_strings(offsets: NDArray[Any], data: Any, valid: Valid = None) -> pa.Arra
     bounds = pa.py_buffer(offsets.astype(np.int32, copy=False))
     buffers = [bitmap(valid), bounds, pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
+
+
+def numbers_at(data: Any, places: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
+    """The value of that type which starts at each place."""
+    count = len(data) - np.dtype(dtype).itemsize + 1
+    return np.ndarray(count, dtype, data, strides=1)[places]
 
 
 def cut_out(data: Any, starts: NDArray[Any], ends: NDArray[Any], valid: Valid = None) -> pa.Array:

@@ -1,10 +1,8 @@
 """Taking columns out of a server's rows as they came over the wire, for all rows at once."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from tunelab.targets.arrays import cut_out
 from tunelab.targets.encoding import Bytes
@@ -22,12 +20,6 @@ def raw_rows(data: bytearray, starts: list[int]) -> RawRows:
     """Takes `data` over."""
     data += _PADDING
     return np.frombuffer(data, np.uint8), np.array(starts)
-
-
-def numbers_at(data: Bytes, places: NDArray[np.int64], dtype: DTypeLike) -> NDArray[Any]:
-    """The value of that type which starts at each place."""
-    count = len(data) - np.dtype(dtype).itemsize + 1
-    return np.ndarray(count, dtype, data.data, strides=1)[places]
 
 
 def fields_at(

@@ -1,5 +1,7 @@
 """Questions about the values of Arrow arrays, answered as numpy masks."""
 
+from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,10 @@ Integers = NDArray[np.int64]
 def repeated(text: str, count: int) -> pa.Array:
     data = text.encode()
     return to_strings(np.arange(count + 1) * len(data), data * count)
+
+
+def strings(values: Sequence[bytes]) -> pa.Array:
+    return to_strings(np.array([0, *accumulate(map(len, values))]), b"".join(values))
 
 
 def present(values: pa.Array) -> Mask:

@@ -1,6 +1,7 @@
 """Finds, for a field of text, the column that holds every one of its values unchanged."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,7 @@ from tunelab.engine.convert.arrays import (
     is_true,
     matches,
     only,
-    repeated,
+    strings,
     text_bytes,
     trimmed,
 )
@@ -23,10 +24,18 @@ from tunelab.engine.convert.numbers import AMBIGUOUS, NOT_FINITE, plain_numbers,
 from tunelab.engine.convert.spelling import Spelling
 from tunelab.engine.convert.words import UUID
 from tunelab.targets.arrays import to_arrow
-from tunelab.targets.encoding import raw_values
+from tunelab.targets.encoding import value_offsets
 
 # Among numbers or dates these leave the type as it is, so that loading asks for --null.
-NULL_WORDS = ("NULL", "\\N")
+NULL_WORDS = (
+    *("NULL", "Null", "null", "(null)", "\\N", "None", "none", "nil", "NaT", "missing"),
+    *("NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "<NA>"),
+    *("-", "--", "---", "–", "—", "?", "."),
+    *("#N/A", "#NV", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
+)
+_NULL_WORDS = strings([word.encode() for word in NULL_WORDS])
+# No type but text has a value that starts with a word and lacks a digit, apart from these.
+_IS_PROSE = re.compile(r"(?!true|false|inf|nan|[a-f]{8}-)[^\W\d]\D*", re.IGNORECASE)
 _PROBE = 8
 _PLAIN = r"-?(0|[1-9]\d*|(0|[1-9]\d*)?\.\d+)"
 # Leading zeros and plus signs mark codes and telephone numbers, as do spaces and 12E3.
@@ -99,41 +108,46 @@ _TEXT = Profile(frozenset({Kind.TEXT}))
 
 
 def profile(text: pa.Array, spelling: Spelling) -> Profile:
-    text = text.drop_null()
-    if len(text) > _PROBE and profile(text.slice(0, _PROBE), spelling).kind is Kind.TEXT:
-        return _TEXT
+    """Each pattern takes long to compile, so the usual fields are settled without any."""
+    text = text.drop_null() if text.null_count else text
     if not len(text):
         return Profile()
-    if canonical := _profile_canonical(text):
-        return canonical
+    first = text[0].as_py().strip()
+    if first not in NULL_WORDS and _IS_PROSE.fullmatch(first):
+        return _TEXT
+    if found := _profile_usual(text, first, spelling):
+        return found
+    if len(text) > _PROBE and profile(text.slice(0, _PROBE), spelling).kind is Kind.TEXT:
+        return _TEXT
     text = trimmed(text)
-    is_null_word = [is_true(pc.equal(text, repeated(word, 1)[0])) for word in NULL_WORDS]
-    text = only(text, ~np.any(is_null_word, axis=0)).drop_null()
+    text = only(text, ~is_true(pc.is_in(text, _NULL_WORDS))).drop_null()
     if not len(text):
         return Profile(has_blanks=True)
 
     def all_match(pattern: str) -> bool:
         return bool(matches(text.slice(0, 1), pattern)[0] and matches(text, pattern).all())
 
-    if all_match(_PLAIN) and points_are_decimal(text, spelling):
-        return _profile_plain(text)
+    if found := _profile_usual(text, text[0].as_py(), spelling):
+        return found
     if all_match(f"{_NUMBER}|{NOT_FINITE}") and (numbers := _profile_numbers(text, spelling)):
         return numbers
-    if all_match("(?i:true|false)"):
-        return Profile(frozenset({Kind.BOOLEAN}))
     if all_match(UUID):
         return Profile(frozenset({Kind.UUID}))
     return _profile_moments(text, spelling) if all_match(_TEMPORAL) else _TEXT
 
 
-def _profile_canonical(text: pa.Array) -> Profile | None:
-    """A short cut for the commonest fields, as Arrow's casts are faster than any pattern."""
-    if text_bytes(text).max(initial=0) <= ord("9") and try_cast(text, pa.int64()) is not None:
-        lengths = byte_lengths(text)
-        padded = is_true(pc.starts_with(text, "0")) & (lengths > 1)
-        if not padded.any() and not is_true(pc.starts_with(text, "-0")).any():
-            digits = lengths - is_true(pc.starts_with(text, "-"))
-            return Profile(frozenset({Kind.INTEGER}), int(digits.max()))
+def _profile_usual(text: pa.Array, first: str, spelling: Spelling) -> Profile | None:
+    """Plain numbers, booleans or ISO dates. The first value says which to try."""
+    if first.lower() in ("true", "false"):
+        are_words = byte_lengths(text).min() > 1 and try_cast(text, pa.bool_()) is not None
+        return Profile(frozenset({Kind.BOOLEAN})) if are_words else None
+    if first[4:5] != "-":
+        mark = "," if (text_bytes(text) == ord(",")).any() else "."
+        if (found := _profile_plain(text, mark)) is None or not found.scale:
+            return found
+        if mark == ",":
+            return found if spelling.has_decimal_comma() else None
+        return found if points_are_decimal(text, spelling) else None
     for kind in (Kind.DATE, Kind.TIMESTAMP):
         column = Column("", kind)
         values = try_cast(text, column.arrow_type)
@@ -153,7 +167,7 @@ def _profile_numbers(text: pa.Array, spelling: Spelling) -> Profile | None:
     text = plain.values.drop_null()
     exact = matches(text, _PLAIN)
     if exact.any():
-        found += _profile_plain(text.filter(to_arrow(exact)))
+        found += _profile_plain(text.filter(to_arrow(exact)), ".") or _TEXT
     if not exact.all():
         floats = text.filter(to_arrow(~exact))
         # A float would change a value with a larger exponent, or more digits than %.18e has.
@@ -166,21 +180,42 @@ def _profile_numbers(text: pa.Array, spelling: Spelling) -> Profile | None:
     return found
 
 
-def _profile_plain(text: pa.Array) -> Profile:
-    unsigned = pc.ascii_ltrim(text, "-0")
-    lengths = byte_lengths(unsigned)
-    points = raw_values(pc.find_substring(unsigned, "."), np.int32)
-    whole = np.where(points < 0, lengths, points)
-    scale = int((lengths - whole - 1).max(initial=0))
-    long = lengths > _FLOAT_DIGITS
-    significant = pc.ascii_trim(pc.replace_substring(text.filter(to_arrow(long)), ".", ""), "-0")
-    huge = text.filter(to_arrow((whole > 18) & (points < 0)))
-    return Profile(
-        frozenset({Kind.DECIMAL if scale else Kind.INTEGER}),
-        int(whole.max()),
-        scale,
-        beyond_integers=try_cast(huge, pa.int64()) is None,
-        beyond_floats=bool(len(significant) and byte_lengths(significant).max() > _FLOAT_DIGITS),
+def _profile_plain(text: pa.Array, mark: str) -> Profile | None:
+    """None unless each value is as `_PLAIN` describes it, with that decimal mark."""
+    data, offsets = text_bytes(text), value_offsets(text)
+    offsets = offsets - offsets[0]
+    starts, ends = offsets[:-1], offsets[1:]
+    if not len(data) or data.max() > ord("9"):
+        return None
+    negative = data.take(starts, mode="clip") == ord("-")
+    marks = np.flatnonzero(data == ord(mark))
+    if np.count_nonzero(data < ord("0")) != np.count_nonzero(negative) + len(marks):
+        return None
+    points, scale = ends, 0
+    if len(marks):
+        rows = np.arange(len(marks))
+        if len(marks) != len(text) or (marks < starts).any() or (marks >= ends).any():
+            rows = ends.searchsorted(marks, "right")
+        places = ends[rows] - marks - 1
+        if not places.all() or (rows[1:] == rows[:-1]).any():
+            return None
+        points, scale = ends.copy(), int(places.max())
+        points[rows] = marks
+    starts = starts + negative
+    whole = points - starts
+    is_zero = data.take(starts, mode="clip") == ord("0")
+    if (starts >= ends).any() or (is_zero & (whole > 1)).any():
+        return None
+    kind = Kind.DECIMAL if scale else Kind.INTEGER
+    found = Profile(frozenset({kind}), int((whole - is_zero).max()), scale)
+    if not (long := ends - starts > _FLOAT_DIGITS).any():
+        return found
+    significant = pc.ascii_trim(pc.replace_substring(text.filter(to_arrow(long)), mark, ""), "-0")
+    integers = text.filter(to_arrow(long & (points == ends)))
+    return replace(
+        found,
+        beyond_integers=try_cast(integers, pa.int64()) is None,
+        beyond_floats=bool(byte_lengths(significant).max() > _FLOAT_DIGITS),
     )
 
 

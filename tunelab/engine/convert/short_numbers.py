@@ -130,7 +130,7 @@ def _mark_is_certain(numbers: _Numbers, spans: Spans, mark: str, spelling: Spell
     if numbers.places is None:
         return True
     if mark == ",":
-        return not spelling.fast_parse and spelling.decimal_mark() == ","
+        return spelling.has_decimal_comma()
     return point_is_decimal(numbers.places == 3, spans.lengths, spelling)
 
 

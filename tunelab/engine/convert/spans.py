@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tunelab.engine.convert.arrays import Integers, Mask
-from tunelab.targets.arrays import cut_out, to_strings
+from tunelab.targets.arrays import cut_out, numbers_at, to_strings
 
 
 @dataclass
@@ -34,16 +34,16 @@ class Spans:
     def windows(self, width: int, skipped: Integers | None = None) -> NDArray[np.void]:
         """`width` bytes from each value's start, whatever its length. Zeros follow the text."""
         starts = self.starts if skipped is None else self.starts + skipped
-        last = len(self.data) - width
+        last, kind = len(self.data) - width, f"V{width}"
         inside = np.searchsorted(starts, last, "right")
         if inside == len(starts):
-            return _every_window(self.data, width)[starts]
+            return numbers_at(self.data, starts, kind)
         tail = max(last, 0)
-        padded = _every_window(self.data[tail:] + bytes(width), width)
+        padded = numbers_at(self.data[tail:] + bytes(width), starts[inside:] - tail, kind)
         if not inside:
-            return padded[starts - tail]
-        found = _every_window(self.data, width)[np.minimum(starts, last)]
-        found[inside:] = padded[starts[inside:] - tail]
+            return padded
+        found = numbers_at(self.data, np.minimum(starts, last), kind)
+        found[inside:] = padded
         return found
 
     def text(self) -> pa.Array:
@@ -56,7 +56,3 @@ class Spans:
                 values[np.flatnonzero(~self.valid)] = values[self.valid.argmax()]
             return to_strings(np.arange(count + 1, dtype=np.int32) * width, values, self.valid)
         return cut_out(self.data, self.starts, self.starts + self.lengths, self.valid)
-
-
-def _every_window(data: bytes, width: int) -> NDArray[np.void]:
-    return np.ndarray(len(data) - width + 1, f"V{width}", data, strides=(1,))

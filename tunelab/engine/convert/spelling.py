@@ -127,6 +127,9 @@ class Spelling:
         own, everywhere = self.survey.verdicts(self.field, ("dmy", "mdy"))
         return own or everywhere
 
+    def has_decimal_comma(self) -> bool:
+        return not self.fast_parse and self.decimal_mark() == ","
+
     def decimal_mark(self) -> str | None:
         if self.options.decimal or self.survey is None:
             return self.options.decimal

@@ -3,10 +3,11 @@
 import datetime
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice
+from operator import attrgetter
 from typing import Any
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
@@ -38,22 +39,34 @@ _BYTES_PER_CELL = 16
 _CELLS_AT_ONCE = 100_000
 
 
-def _cell_text(cell: Any) -> str | None:
-    if type(cell) is str:  # the commonest, as an empty cell is one too
-        return cell or None
-    match cell:
-        case bool():
-            return "true" if cell else "false"
-        case float():
-            # Excel itself shows and saves 15 digits, so that 0.1 + 0.2 is 0.3.
-            text = f"{cell:.0f}" if cell.is_integer() and abs(cell) < 2**53 else f"{cell:.15g}"
-            return f"{Decimal(text):f}" if "e" in text and 1e-15 < abs(cell) < 1e20 else text
-        case datetime.timedelta():
-            hours, rest = divmod(abs(cell), datetime.timedelta(hours=1))
-            return f"{'-' if cell.days < 0 else ''}{hours:02}{str(rest)[1:]}"
-        case CellError():
-            return cell.value
-    return str(cell)
+def _number_text(cell: float) -> str:
+    if cell.is_integer() and abs(cell) < 2**53:
+        return str(int(cell))
+    # Excel itself shows and saves 15 digits, so that 0.1 + 0.2 is 0.3.
+    text = f"{cell:.15g}"
+    return f"{Decimal(text):f}" if "e" in text and 1e-15 < abs(cell) < 1e20 else text
+
+
+def _column_text(cells: Sequence[Any]) -> pa.Array:
+    """An empty cell, which arrives as empty text, is NULL."""
+    texts = [
+        cell or None if (kind := type(cell)) is str else _SPELLERS.get(kind, str)(cell)
+        for cell in cells
+    ]
+    return pa.array(texts, pa.string())
+
+
+def _duration_text(cell: datetime.timedelta) -> str:
+    hours, rest = divmod(abs(cell), datetime.timedelta(hours=1))
+    return f"{'-' if cell.days < 0 else ''}{hours:02}{str(rest)[1:]}"
+
+
+_SPELLERS: dict[type, Callable[[Any], str]] = {
+    float: _number_text,
+    bool: {True: "true", False: "false"}.__getitem__,
+    datetime.timedelta: _duration_text,
+    CellError: attrgetter("value"),
+}
 
 
 @dataclass(frozen=True)
@@ -155,10 +168,7 @@ class ExcelSource(TabularSource):
             raise TunelabError(f"The sheet '{sheet.name}' of {self.label} is empty.")
         rows, parts = sheet.iter_rows(preserve_errors=True), []
         while some := list(islice(rows, _CELLS_AT_ONCE // sheet.width + 1)):
-            columns = [
-                pa.array(list(map(_cell_text, cells)), pa.string())
-                for cells in zip(*some, strict=True)
-            ]
+            columns = list(map(_column_text, zip(*some, strict=True)))
             parts.append(pa.record_batch(columns, names=[str(at) for at in range(len(columns))]))
         return pa.concat_batches(parts)
 

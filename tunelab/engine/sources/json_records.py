@@ -7,11 +7,11 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
-from tunelab.engine.convert.arrays import Integers, Mask, is_utf8, not_utf8
+from tunelab.engine.convert.arrays import Integers, Mask, is_utf8, not_utf8, strings
 from tunelab.engine.sources import bits, limits
 from tunelab.engine.sources.documents import Members, Records
 from tunelab.engine.sources.json_tokens import KEY, LIST, OBJECT, STRING, WORD, Tokens
-from tunelab.engine.sources.markup import GONE, cut_text, distinct, in_spans, respell, strings
+from tunelab.engine.sources.markup import GONE, cut_text, distinct, in_spans, respell
 from tunelab.engine.sources.text import bad_records
 from tunelab.targets.arrays import cut_out
 from tunelab.targets.encoding import Bytes

@@ -1,14 +1,13 @@
 """What JSON and XML have in common as text: marks that nest, and escapes."""
 
-from collections.abc import Callable, Sequence
-from itertools import accumulate
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tunelab.engine.convert.arrays import Integers, Mask, text_bytes
+from tunelab.engine.convert.arrays import Integers, Mask, strings, text_bytes
 from tunelab.engine.sources.bits import Bits
 from tunelab.targets.arrays import cut_out, to_arrow, to_strings
 from tunelab.targets.encoding import Bytes, raw_values, value_offsets
@@ -54,10 +53,6 @@ def distinct(text: pa.Array) -> tuple[list[bytes], NDArray[np.int32]]:
         return [], np.zeros(0, np.int32)
     coded = text.view(pa.binary()).dictionary_encode()
     return coded.dictionary.to_pylist(), raw_values(coded.indices, np.int32)
-
-
-def strings(values: Sequence[bytes]) -> pa.Array:
-    return to_strings(np.array([0, *accumulate(map(len, values))]), b"".join(values))
 
 
 def respell(text: Bytes, starts: Integers, ends: Integers, spell: Callable[[bytes], bytes]) -> None:

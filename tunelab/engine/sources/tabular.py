@@ -1,14 +1,15 @@
 """Tables as people lay them out, with a row of units below the header or of totals at the end.
 
-Such a row is left out where it is plainly that, and else refused: loaded, it would be a false
-row, and would turn a new table's numbers into text.
+Such a row is left out where it is plainly that, loaded where it could well be data, and refused
+in between: loaded, it would be a false row, and would turn a new table's numbers into text.
 """
 
+import math
 import re
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ import pyarrow as pa
 
 from tunelab.columns import Column, Kind
 from tunelab.engine.convert.arrays import Integers, Mask, matches, trimmed
+from tunelab.engine.convert.inference import NULL_WORDS
 from tunelab.engine.convert.spelling import Spelling
 from tunelab.engine.convert.typed import fit
 from tunelab.engine.sources.text import PIECE_BYTES, TextSource
@@ -30,19 +32,24 @@ _TOTAL = (
 _UNIT = (
     r"[kmcµμnd]?[gmlst]|[kmg]?(wh?|b|hz|pa|v|a|j)|h|hrs?|min|sec|lbs?|oz|ft|in|mi|mph|bar|psi|ppm"
     r"|°[cf]?|deg|%|[$€£¥]|usd|eur|gbp|chf|jpy|cad|aud|cny|inr|pcs|ea|qty|count|#|date|y{4}-mm-dd"
-    r"|(unit|piece|item|hour|day|year|second|minute|dollar|euro|met(er|re)|(kilo)?gram)s?|percent"
+    r"|(unit|piece|item|hour|day|year|second|minute|dollar|euro|met(er|re)|(kilo)?gram|ton(ne)?)s?"
+    r"|percent"
 )
-_IS_UNIT = re.compile(
-    rf"\(\D.*\)|\[.+\]|(in |per )?({_UNIT})[²³23]?(( ?/ ?| per )\w+)?", re.IGNORECASE
-)
+_MEASURE = rf"(in |per )?({_UNIT})[²³23]?(( ?/ ?| per )\w+)?"
+_IS_UNIT = re.compile(rf"{_MEASURE}|[(\[]{_MEASURE}[)\]]", re.IGNORECASE)
+# Sizes, grades, seats and states are spelled as some units are: M, a, A2, MA.
+_IS_CODE = re.compile(r"[a-zA-Z]\d?|[A-Z]{2}\d?")
+_IS_REMARK = re.compile(r"\(\D.*\)|\[.+\]|units?:?", re.IGNORECASE)
 _IS_VALUE = re.compile(r"[-+−(]?[$€£¥]? ?[.,]?\d[\d\s.,:/'’TZeE+)-]*[%$€£¥]?")
 _IS_MISSING = re.compile(
-    r"|-+|\?|n/?a|n\.a\.|#.*|null|\\n|none|nan|-?inf\w*|unknown", re.IGNORECASE
+    "|".join(["", r"#|nan|-?inf(inity)?|unknown", *map(re.escape, NULL_WORDS)]), re.IGNORECASE
 )
+_IS_TOTAL = re.compile(rf"\W*({_TOTAL})\W*", re.IGNORECASE)
 # These two spare nearly every file a closer look.
 _HAS_NUMBER = re.compile(rb"(?<![a-zA-Z^])\d")
 _MAY_BE_TOTAL = re.compile(rf"\W*({_TOTAL})\b", re.IGNORECASE)
 _HAS_WORD = re.compile(rb"[\w\x80-\xff]")
+_BLANKS = frozenset({"", "-"})
 _SAMPLE_BYTES, _SAMPLE_ROWS = 2**16, 20
 _MARKS: tuple[DecimalMark, ...] = (".", ",")
 
@@ -71,7 +78,9 @@ class TabularSource(TextSource):
 
     def only_data(self, pieces: Iterator[Any], first: Rows | None = None) -> Iterator[Any]:
         """Without units and totals. `first` is the file's first piece, if these start later."""
-        if self.options.units_and_totals == "keep":
+        # A row is known by its line, which rows share where something else ends them.
+        share_lines = not {"\r", "\n"} & set(self.options.row_delimiter or "\n")
+        if self.options.units_and_totals == "keep" or share_lines:
             yield from pieces
             return
         units = None
@@ -114,16 +123,24 @@ class TabularSource(TextSource):
         line, row = self._first_rows[0]
         # The last of a few rows may be their total.
         below = [cells for _, cells in self._first_rows[1 : max(len(self._first_rows) - 1, 2)]]
-        words = [row[at] for at in _value_fields(below) if not _IS_MISSING.fullmatch(row[at])]
+        measured = _value_fields(below)
+        filled = {at: cell for at, cell in enumerate(row) if not _IS_MISSING.fullmatch(cell)}
+        words = [filled.pop(at) for at in measured if at in filled]
         if not words or any(map(_IS_VALUE.fullmatch, words)):
             return None
-        if all(_IS_UNIT.fullmatch(cell) or _IS_MISSING.fullmatch(cell) for cell in row):
+        units = [word for word in words if _IS_UNIT.fullmatch(word)]
+        labels = [word for word in words if word in units or _IS_REMARK.fullmatch(word)]
+        is_clear = not all(map(_IS_CODE.fullmatch, units))
+        if not all(map(_IS_REMARK.fullmatch, filled.values())):
+            # It has a name, or the like, as the rows below have.
+            may_be = is_clear and len(words) > 1
+        elif is_clear and labels == words and len(row) > 1:
             return line
-        if any(map(_IS_UNIT.fullmatch, words)) or (len(set(words)) > 1 and len(below) > 1):
-            return self._in_doubt(
-                line, f"a row of units, as it has '{words[0][:40]}' above numbers"
-            )
-        return None
+        else:
+            is_odd = len(set(words)) > 1 or bool(labels and _has_gap(row, below))
+            may_be = is_clear or (is_odd and len(self._first_rows) > 2)
+        looks = f"a row of units, as it has '{words[0][:40]}' above numbers"
+        return self._in_doubt(line, looks) if may_be else None
 
     @cached_property
     def _total_line(self) -> int | None:
@@ -139,22 +156,33 @@ class TabularSource(TextSource):
         if not above or not _MAY_BE_TOTAL.match(label):
             return None
         figures = {at: cell for at, cell in others if not _IS_MISSING.fullmatch(cell)}
-        is_misplaced = place in _value_fields(above[len(above) > 1 :])
+        is_bare = bool(_IS_TOTAL.fullmatch(label))
+        sample = above[len(above) > 1 :]  # the first may be of units
+        is_misplaced = place in _value_fields(sample)
         are_numbers = all(map(_IS_VALUE.fullmatch, figures.values()))
-        # That 1 and 2 stand above 3 may be chance.
-        is_telling = is_misplaced or len(figures) * (len(above) - 1) > 1
-        if are_numbers and is_telling and self._add_up(figures, line):
+        if not is_misplaced and not (are_numbers and _value_fields(sample)):
+            return None
+        terms = self._terms(figures, line) if are_numbers else {}
+        adds_up = are_numbers and len(terms) == len(figures)
+        # A firm can be called Total, and 1 and 2 can stand above its 3 by chance.
+        digits = sum(sum(map(str.isdigit, figures[at])) for at in terms if terms[at] > 1)
+        is_no_chance = digits > 1 and sum(terms.values()) > 2
+        is_odd = is_misplaced or (len(above) > 1 and _has_gap(row, sample))
+        if is_bare and adds_up and (is_no_chance or (is_odd and digits)):
             return line
-        is_bare = re.fullmatch(rf"\W*({_TOTAL})\W*", label, re.IGNORECASE)
-        if is_misplaced or (is_bare and are_numbers and _value_fields(above[-1:])):
-            return self._in_doubt(
-                line, f"a row of totals, as it is the last and has '{label[:40]}'"
-            )
-        return None
+        if is_misplaced and adds_up and len(row) > 1 and (is_bare or figures):
+            return line
+        may_be = (is_odd or digits) if is_bare else is_no_chance or (is_misplaced and above[1:])
+        looks = f"a row of totals, as it is the last and has '{label[:40]}'"
+        return self._in_doubt(line, looks) if may_be else None
 
-    def _add_up(self, figures: dict[int, str], line: int) -> bool:
-        """Whether each figure is the sum or the mean of its field, to the digits that it shows."""
-        sums = {(at, mark): np.zeros(3) for at in figures for mark in _MARKS}
+    def _terms(self, figures: dict[int, str], line: int) -> dict[int, int]:
+        """The figures that are their field's sum or mean, to the digits that they show.
+
+        Each has the number of values other than zero in its sum. A mean has none: any value of
+        a field is likely to be near it.
+        """
+        sums = {(at, mark): np.zeros(4) for at in figures for mark in _MARKS}
         for piece in self.all_pieces(PIECE_BYTES) if figures else ():
             batch = self.split_fields(piece, list(figures), keep_raw=False)
             is_total = raw_values(batch.origin["line"], np.int64) == line
@@ -162,16 +190,17 @@ class TabularSource(TextSource):
                 text = batch.rows.column(list(figures).index(at))
                 spelling = Spelling(replace(self.options, decimal=mark))
                 numbers = fit(text, Column("", Kind.FLOAT), spelling).values.to_numpy(False)
-                summed = numbers[~is_total & ~np.isnan(numbers)]
-                found += summed.sum(), len(summed), numbers[is_total].sum()
-
-        def agrees(at: int, mark: DecimalMark) -> bool:
-            added, count, stated = sums[at, mark]
-            digits = sum(map(str.isdigit, figures[at].partition(mark)[2]))
-            results = [added, added / max(count, 1)] if digits else [added]
-            return bool(np.isclose(results, stated, rtol=1e-12, atol=0.51 / 10**digits).any())
-
-        return all(any(agrees(at, mark) for mark in _MARKS) for at in figures)
+                added = numbers[~is_total & np.isfinite(numbers)]
+                found += added.sum(), len(added), (added != 0).sum(), numbers[is_total].sum()
+        terms: dict[int, int] = {}
+        for (at, mark), (total, count, not_zero, stated) in sums.items():
+            places = sum(map(str.isdigit, figures[at].partition(mark)[2]))
+            agrees = partial(math.isclose, stated, rel_tol=1e-12, abs_tol=0.51 * 0.1**places)
+            if agrees(total):
+                terms[at] = int(not_zero)
+            elif places and count and agrees(total / count):
+                terms.setdefault(at, 0)
+        return terms
 
     def _in_doubt(self, line: int, looks: str) -> int:
         if self.options.units_and_totals == "skip":
@@ -188,6 +217,12 @@ def _last_rows(piece: Rows) -> list[int]:
     if all(_HAS_WORD.search(piece.rough_text(row)) for row in rows):
         return rows
     return list(np.flatnonzero(~matches(piece.raw(), r"[[:space:][:punct:]]*"))[-3:])
+
+
+def _has_gap(row: Row, others: Sequence[Row]) -> bool:
+    """Whether the row leaves a field blank that all the others fill."""
+    fields = zip(row, *others, strict=True)
+    return any(cell in _BLANKS and _BLANKS.isdisjoint(cells) for cell, *cells in fields)
 
 
 def _value_fields(rows: Sequence[Row]) -> list[int]:

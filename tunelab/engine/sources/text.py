@@ -1,5 +1,6 @@
 """What all sources of text share: their values are strings until a column gives them a type."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 
 from tunelab.columns import Column, Kind
 from tunelab.engine.batch import REJECT_SCHEMA, Batch, make_origin
-from tunelab.engine.convert.arrays import Integers, is_true, only, repeated
+from tunelab.engine.convert.arrays import Integers, is_true, only, repeated, strings
 from tunelab.engine.convert.inference import Profile, profile
 from tunelab.engine.convert.rows import bad_row, fit_batch
 from tunelab.engine.convert.spelling import Spelling, Survey
@@ -44,6 +45,11 @@ def bad_records(source: str, lines: Integers, reason: str, raw: pa.Array) -> pa.
     return pa.RecordBatch.from_arrays(
         [*columns, repeated(reason, count), raw], schema=REJECT_SCHEMA
     )
+
+
+def _null_words(listed: str) -> list[str]:
+    """A comma separates them, unless it is a decimal mark, as in -999,9."""
+    return re.split(r"(?<!\d),|,(?!\d)", listed)
 
 
 class TextSource(Source):
@@ -78,9 +84,9 @@ class TextSource(Source):
     ) -> Batch:
         origin = make_origin(self.label, lines, raw)
         if self.options.null is not None:
-            word = repeated(self.options.null, 1)[0]
+            words = strings([word.encode() for word in _null_words(self.options.null)])
             fields = [
-                only(field, ~is_true(pc.equal(field, word))) if field.type == word.type else field
+                only(field, ~is_true(pc.is_in(field, words))) if field.type == words.type else field
                 for field in fields
             ]
         names = [str(position) for position in range(len(fields))]

@@ -42,6 +42,9 @@ class _Checker:
         self._parser = expat.ParserCreate("utf-8")
         self._parser.EntityDeclHandler = self._parser.SkippedEntityHandler = self._refuse_entity
         self._parser.AttlistDeclHandler = self._note_default
+        # From version 2.6, expat may put a block off, which would then be read unchecked.
+        if hasattr(self._parser, "SetReparseDeferralEnabled"):
+            self._parser.SetReparseDeferralEnabled(False)
 
     def check(self, block: bytes) -> bytes:
         """An empty block ends the document."""
@@ -165,7 +168,9 @@ class XmlSource(DocumentSource):
                 yield tags, records[is_whole], depths
             cut = tags.rest if is_whole.all() else int(tags.starts[first_left])
             reopening = tags.reopening(first_left)
-            line, reopened = int(tags.lines(np.array([cut]))[0]), reopening.count(b"<")
+            line = int(tags.lines(np.array([cut]))[0])
+            # Where only a comment or CDATA followed, the last tag is itself one that reopens.
+            reopened = reopening.count(b"<") + max(reopened - first_left, 0)
             waiting = [reopening + tags.data[cut:]]
             if (size := len(waiting[0])) > limits.RECORD_BYTES:
                 raise limits.record_too_long(self.label, line)

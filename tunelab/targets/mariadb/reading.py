@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from tunelab.columns import Column, Kind
+from tunelab.targets.arrays import numbers_at
 from tunelab.targets.mariadb.names import quote
-from tunelab.targets.raw_rows import RawRows, fields_at, numbers_at
+from tunelab.targets.raw_rows import RawRows, fields_at
 from tunelab.targets.text_rows import surrounded
 
 # A field's first byte is its length, or one of these: NULL, or a length of 2, 3 or 8 bytes.

@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tunelab.columns import Column, Kind
-from tunelab.targets.arrays import to_arrow
+from tunelab.targets.arrays import numbers_at, to_arrow
 from tunelab.targets.encoding import (
     RowBuilder,
     as_bytes,
@@ -21,7 +21,7 @@ from tunelab.targets.encoding import (
     raw_values,
     value_offsets,
 )
-from tunelab.targets.raw_rows import RawRows, fields_at, numbers_at
+from tunelab.targets.raw_rows import RawRows, fields_at
 
 HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 TRAILER = b"\xff\xff"
