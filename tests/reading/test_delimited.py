@@ -268,6 +268,9 @@ def test_results_do_not_depend_on_where_pieces_are_cut(data, separators):
         "Ada;NULL;15.03.2024\nBo;1;16.03.2024\n",
         "7\n8\n",
         "1\tx\n2\ty\n",
+        "1,2\n1,3\n",
+        "Ada,0,1\nBo,1,1\n",
+        "2024,Oslo\n2023,Lima\n",
     ],
 )
 def test_a_first_row_of_data_is_not_taken_for_the_header(content):

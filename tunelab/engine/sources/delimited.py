@@ -118,7 +118,9 @@ class DelimitedSource(LineSource):
                 ]
                 records.append((line, bool(has_stray_quote), cells))
                 used, size = used + any(cells), size + end - start
-                if used >= SAMPLE_RECORDS or (used > 20 and size > SAMPLE_BYTES):
+                # A spreadsheet can save a million empty rows below a few filled ones.
+                is_long = (used > 20 and size > SAMPLE_BYTES) or (used and len(records) > 5000)
+                if used >= SAMPLE_RECORDS or is_long:
                     return records
         return records
 

@@ -87,23 +87,36 @@ def is_underline(row: Row, header: Row) -> bool:
 def require_header(source: str, line: int, header: Row, below: Sequence[Row]) -> None:
     """Refuse a first row that has a number or a date wherever the rows below it have."""
     rows = [row for row in below if len(row) == len(header)]
-    values = []
+    values, typical = [], []
     for name, *cells in zip(header, *rows, strict=True):
         kinds = set(map(_kind_of_value, cells)) - {"missing"}
         if kinds in ({"number"}, {"date"}) and _kind_of_value(name) != "missing":
             if {_kind_of_value(name)} != kinds:
                 return
             values.append(name.strip())
-    # Columns can be named for years, or be numbered.
-    is_numbered = len(values) > 1 and all(
-        one.isdecimal() and other.lstrip("0") == str(int(one[:9]) + 1)
-        for one, other in pairwise(values)
-    )
-    if not is_numbered and not all(map(_YEAR.fullmatch, values)):
+            typical.append([cell.strip() for cell in cells if _kind_of_value(cell) in kinds])
+    if values and not _are_years(values, typical) and not _are_numbered(values, typical, header):
         raise TunelabError(
             f"{source}, line {line} looks like data and not like a header, as it has "
             f"'{values[0][:40]}'. Add --no-header, or --skip-lines {line - 1} if it is the header."
         )
+
+
+def _are_years(names: Row, fields: Sequence[Row]) -> bool:
+    """Columns can be named for years, unless they hold years."""
+    holds_years = any(all(map(_YEAR.fullmatch, cells)) for cells in fields)
+    return all(map(_YEAR.fullmatch, names)) and not holds_years
+
+
+def _are_numbered(names: Row, fields: Sequence[Row], header: Row) -> bool:
+    """Columns can be numbered. Above whole numbers, though, 1 and 2 could as well be values."""
+    counts_up = len(names) > 1 and all(
+        one.isdecimal() and other.lstrip("0") == str(int(one[:9]) + 1)
+        for one, other in pairwise(names)
+    )
+    holds_fractions = not all(cell.lstrip("-").isdecimal() for cell in fields[0])
+    is_labelled = not header[0].strip() or 2 < len(names) < len(header)
+    return counts_up and (holds_fractions or is_labelled)
 
 
 def _kind_of_value(cell: str) -> str:

@@ -26,6 +26,11 @@ _NOTHING = np.zeros(0, np.int64)
 CHECKER = json.JSONDecoder(parse_int=len, parse_float=len)
 
 
+def problem_of(error: json.JSONDecodeError) -> str:
+    """Some of the module's messages expect a position to follow."""
+    return error.msg.removesuffix(" at").removesuffix(" starting")
+
+
 class _Block:
     """Some of the input. Unless it is the final block, it may stop anywhere."""
 
@@ -118,7 +123,7 @@ class _Block:
                 visible = _VISIBLE.search(text, place)
                 place = CHECKER.raw_decode(text, visible.start() if visible else len(text))[1]
         except json.JSONDecodeError as error:
-            place, problem = error.pos, error.msg
+            place, problem = error.pos, problem_of(error)
         found = text[place : place + 40]
         reason = f"not valid JSON: {problem}" if found else "the JSON ends too early"
         return BadRow(

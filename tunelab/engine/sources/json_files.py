@@ -13,7 +13,7 @@ from tunelab.engine.parallel import ordered_map
 from tunelab.engine.sources import limits
 from tunelab.engine.sources.documents import DocumentSource, Records, Steps, path_steps
 from tunelab.engine.sources.files import InputFile
-from tunelab.engine.sources.json_documents import CHECKER, find_records, values_at
+from tunelab.engine.sources.json_documents import CHECKER, find_records, problem_of, values_at
 from tunelab.engine.sources.json_records import Found, json_records, rejected_as, with_rejects
 from tunelab.engine.sources.json_tokens import Tokens
 from tunelab.engine.sources.lines import undecodable
@@ -93,7 +93,7 @@ class JsonSource(DocumentSource):
             try:
                 CHECKER.decode(text)
             except json.JSONDecodeError as error:
-                reason = f"not valid JSON at character {error.colno}: {error.msg}"
+                reason = f"not valid JSON at character {error.colno}: {problem_of(error)}"
                 broken[reason if text.strip() else ""].append(row)
             except RecursionError:
                 raise limits.too_deep(self.label, int(piece.lines[row])) from None
