@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import keyring
+import keyring.backends.fail
 import pytest
 
 from tests.support.commands import tunelab
@@ -65,6 +66,15 @@ def test_secret_is_refused_where_it_would_show(monkeypatch, task):
     monkeypatch.setenv("THE_SECRET", SECRET)
     with pytest.raises(UsageError, match=r"\$word is a secret"):
         run(f"secrets: {{word: {{env: THE_SECRET}}}}\ntasks: [{task}]")
+
+
+@pytest.mark.parametrize(
+    ("env", "advice"), [("", "an 'env' too"), (", env: UNSET_WORD", "variable UNSET_WORD")]
+)
+def test_without_a_keyring_the_secrets_other_source_is_named(env, advice, monkeypatch):
+    monkeypatch.setattr(keyring.core, "_keyring_backend", keyring.backends.fail.Keyring())
+    text = f"secrets: {{word: {{keyring: dw, user: etl{env}}}}}\ntasks: [sql: SELECT 1]"
+    assert advice in str(failed_run(text)[0])
 
 
 def test_secret_from_the_keyring_opens_a_connection(postgres_url, monkeypatch):

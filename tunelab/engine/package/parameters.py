@@ -74,7 +74,7 @@ def parameter_values(
 def secret_value(name: str, secret: Secret) -> str:
     value = os.environ.get(secret.env) if secret.env else None
     if not value and secret.keyring:
-        value = _from_keyring(secret.keyring, str(secret.user))
+        value = _from_keyring(secret.keyring, str(secret.user), secret.env)
     if not value:
         ways = [f"set the environment variable {secret.env}"] if secret.env else []
         ways += [f"run: keyring set {secret.keyring} {secret.user}"] if secret.keyring else []
@@ -87,15 +87,16 @@ def as_type(what: str, spelling: str, value: object) -> object:
     return _converted(what, parse_type("value", spelling), _spelled(value))
 
 
-def _from_keyring(service: str, user: str) -> str | None:
+def _from_keyring(service: str, user: str, env: str | None) -> str | None:
     import keyring
 
     try:
         return keyring.get_password(service, user)
     except keyring.errors.KeyringError as error:
+        instead = f"set the environment variable {env}" if env else "give the secret an 'env' too"
         raise ValueError(
             f"the system's keyring cannot be read ({type(error).__name__}). A scheduled job often "
-            "has none: give the secret an 'env' too."
+            f"has none: {instead}."
         ) from None
 
 
