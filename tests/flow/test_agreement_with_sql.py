@@ -180,6 +180,22 @@ def test_a_lookup_that_asks_as_it_goes_agrees_with_a_full_cache(cache, cache_row
     assert looked_up(cache=cache, cache_rows=cache_rows) == full
 
 
+@pytest.mark.parametrize(
+    ("declared", "keys"),
+    [
+        ("text", ["", "a", "a\0b", 'say "\\u0041"', "\n", "🙂", "007", "7", "null"]),
+        ("bigint", [-(2**63), -1, 0, 2**53 + 1, 2**63 - 1]),
+    ],
+)
+def test_a_lookup_without_a_cache_finds_any_key(declared, keys):
+    with closing(sqlite3.connect("shop.db")) as database, database:
+        database.execute(f"CREATE TABLE r (v integer, k {declared} PRIMARY KEY)")
+        database.executemany("INSERT INTO r VALUES (?, ?)", enumerate(keys))
+    for v, key in enumerate(keys):
+        lookup = Lookup("r", on="k", add="v", cache="none")
+        assert kept(run_flow(Rows(pa.table({"k": [key]})), lookup, Keep("out"))) == [(key, v)]
+
+
 @few
 @inputs
 def test_lookup_never_multiplies_rows(a, b, buffer_rows):

@@ -9,6 +9,7 @@ from tunelab.engine import sorting
 from tunelab.engine.batch import Batch, make_origin
 from tunelab.engine.package import Derive, Join, Keep, Rows, Sort
 from tunelab.engine.sorting import SortKey, in_order
+from tunelab.units import MB
 
 
 @pytest.mark.parametrize("distinct", [1, 5, 10_000])
@@ -31,6 +32,43 @@ def test_any_number_of_runs_gives_one_stable_order(monkeypatch, distinct, run_by
     )
     assert [line for batch in result for line in batch.origin["line"].to_pylist()] == expected
     assert pa.concat_batches([batch.rows for batch in result]) == rows.take(expected)
+
+
+@pytest.mark.parametrize(
+    ("names", "key", "first"),
+    [
+        (["Item Desc", "x"], "item desc", 0),
+        (["Item Desc", "x"], "Item Desc desc", 2),
+        (["Item Desc", "Item"], "Item Desc", 0),
+        (["item_desc", "item"], "item desc", 1),
+    ],
+)
+def test_a_name_that_ends_like_a_direction_is_still_a_name(names, key, first):
+    rows = pa.table([[1, 2, 3], [5, 6, 4], [0, 1, 2]], names=[*names, "n"])
+    assert kept(run_flow(Rows(rows), Sort(key), Keep("out", columns="n")))[0] == (first,)
+
+
+def few_long_rows():
+    numbers = np.arange(100_000)
+    is_long = pa.array(numbers % 200 == 0)
+    text = pa.array(["", "x" * 100_000]).take(is_long.cast(pa.int8()))
+    return pa.table({"n": numbers, "is_long": is_long, "text": text})
+
+
+@pytest.mark.parametrize("memory_limit", [40 * MB, 400 * MB])
+def test_long_rows_that_sort_together_come_in_buffers_of_the_usual_size(memory_limit):
+    whole = Batch(few_long_rows().to_batches()[0], make_origin("rows", np.arange(100_000)))
+    batches = (whole.slice(start, 5000) for start in range(0, len(whole), 5000))
+    sizes = [batch.rows.nbytes for batch in in_order(batches, [SortKey(1)], memory_limit)]
+    assert sum(sizes) > 50_000_000 and max(sizes) < 5 * MB
+
+
+@pytest.mark.parametrize("kind", ["inner", "full"])
+def test_one_long_row_that_many_rows_join_comes_in_buffers_of_the_usual_size(kind):
+    right = pa.table({"n": np.arange(20_000), "text": ["x" * 100_000] + [""] * 19_999})
+    sources = Rows(pa.table({"n": [0] * 500}), name="a"), Rows(right, name="b")
+    out = run_flow(*sources, Join("a, b", on="n", type=kind), Keep("out")).tables["out"]
+    assert out.nbytes > 50_000_000 and max(part.nbytes for part in out["text"].chunks) < 9 * MB
 
 
 def test_rows_of_kilobytes_are_sorted_past_the_memory_limit():

@@ -20,7 +20,9 @@ import pyarrow.compute as pc
 
 from tunelab.engine import duck
 from tunelab.engine.batch import Batch
+from tunelab.engine.row_sizes import row_sizes, slices
 from tunelab.engine.spool import Spool, spool_folder
+from tunelab.targets.arrays import to_arrow
 from tunelab.units import MB
 
 if TYPE_CHECKING:
@@ -33,6 +35,8 @@ MOST_HELD_BYTES = 512 * MB
 # A merge has one or two pieces of each of its runs in memory.
 _PIECE_BYTES = MB
 _MOST_RUNS = 32
+# With more, Arrow orders the marks sooner than DuckDB does the keys, and in less memory.
+_FEW_KEYS = 3
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,7 @@ class SortedRows:
     """Batches that are in order and have marks, of which some rows at a time are at hand."""
 
     def __init__(self, batches: Iterable[Batch]) -> None:
-        self._batches = iter(batches)
+        self._batches = filter(len, batches)
         self._at_hand: Batch | None = None
         self._enough = 1
         self.read_on()
@@ -94,22 +98,27 @@ class SortedRows:
             self._enough = len(more) // 2 + 1
 
 
-def merged(inputs: Iterable[Iterable[Batch]]) -> Iterator[Batch]:
-    """Sorted inputs as one. Of rows with equal marks, an earlier input's come first."""
+def merged(inputs: Iterable[Iterable[Batch]], unique: bool = False) -> Iterator[Batch]:
+    """Sorted inputs as one. Of rows with equal marks, an earlier input's come first.
+
+    With `unique` no input repeats a mark, and neither does the result.
+    """
     sides = list(map(SortedRows, inputs))
     while ends := [(mark, n) for n, side in enumerate(sides) if (mark := side.last_mark)]:
         # That input may have more rows with this mark, for which later inputs' must wait.
         mark, lowest = min(ends)
-        parts = list(filter(len, (sides[n].take_below(mark, n <= lowest) for _, n in ends)))
-        if len(parts) == 1:
-            yield parts[0]
-        else:
-            whole = _concatenated(parts)
-            order = pc.sort_indices(whole.origin[MARK])
-            for part in _slices(whole, BUFFER_BYTES):
-                yield whole.take(order[part])
+        parts = [sides[n].take_below(mark, unique or n <= lowest) for _, n in ends]
+        parts = list(filter(len, parts))
+        yield from parts if len(parts) == 1 else _interleaved(_drained(parts), unique)
         for side in sides:
             side.read_on()
+
+
+def _interleaved(whole: Batch, unique: bool) -> Iterator[Batch]:
+    order = pc.sort_indices(whole.origin[MARK])
+    order = _without_repeats(order, whole.origin[MARK]) if unique else order
+    for part in slices(row_sizes(whole.rows, whole.origin)[order], BUFFER_BYTES):
+        yield whole.take(order[part])
 
 
 def in_order(
@@ -117,13 +126,13 @@ def in_order(
     keys: Sequence[SortKey],
     memory_limit: int = duck.DEFAULT_MEMORY_LIMIT,
     *,
-    marked: bool = False,
+    unique: bool = False,
     check: Callable[[], None] = lambda: None,
     for_few: Callable[[], "DuckDBPyConnection"] | None = None,
 ) -> Iterator[Batch]:
     """Rows with equal keys stay in the order in which they came.
 
-    `marked` leaves them their marks. `check` is called now and then, and may raise to stop it.
+    `unique` keeps only the first. `check` is called now and then, and may raise to stop it.
     `for_few` gives a DuckDB for a few rows, which take less time than starting one does.
     """
     run_bytes = min(memory_limit // 4, MOST_HELD_BYTES)
@@ -132,65 +141,89 @@ def in_order(
         connection = cache(lambda: stack.enter_context(duck.connect(8 * memory_limit, threads=2)))
         folder = cache(lambda: stack.enter_context(spool_folder()))
         levels: list[list[Spool]] = [[]]  # a run of each level is merged from those of the last
-        for rows, is_last in _runs(batches, keys, run_bytes):
+        for held, is_last in _runs(batches, keys, run_bytes):
             if is_last and not any(levels):
-                used = for_few if for_few and _bytes(rows) < BUFFER_BYTES else connection
-                yield from _sorted(used(), rows, keys, marked, BUFFER_BYTES)
+                is_small = sum(map(_bytes, held)) < BUFFER_BYTES
+                used = for_few() if for_few and is_small else connection()
+                yield from _cut(_sorted(used, held, keys, unique, marked=False), BUFFER_BYTES)
                 return
-            pieces = _sorted(connection(), rows, keys, True, _PIECE_BYTES)
+            pieces = _cut(_sorted(connection(), held, keys, unique, marked=True), _PIECE_BYTES)
             levels[0].append(Spool.of(pieces, folder()))
-            del rows
             for level, runs in enumerate(levels):
                 if len(runs) == _MOST_RUNS:
                     if runs is levels[-1]:
                         levels.append([])
-                    levels[level + 1].append(Spool.of(_pieces(runs, check), folder()))
+                    levels[level + 1].append(Spool.of(_pieces(runs, unique, check), folder()))
                     runs.clear()
-        result = merged(run for runs in reversed(levels) for run in runs)
-        yield from result if marked else map(without_marks, result)
+        oldest_first = (run for runs in reversed(levels) for run in runs)
+        yield from map(without_marks, merged(oldest_first, unique))
 
 
 def _runs(
     batches: Iterable[Batch], keys: Sequence[SortKey], most_bytes: int
-) -> Iterator[tuple[Batch, bool]]:
+) -> Iterator[tuple[list[Batch], bool]]:
     """Each with whether it is the last."""
     held: list[Batch] = []
     size = 0
     for batch in filter(len, batches):
         if size >= most_bytes:
-            yield _drained(held), False
-            size = 0
+            yield held, False
+            held, size = [], 0
         held.append(batch)
         size += _bytes(batch) + 2 * key_columns(batch, keys).nbytes  # for DuckDB, and the marks
     if held:
-        yield _drained(held), True
+        yield held, True
 
 
 def _sorted(
-    connection: "DuckDBPyConnection", rows: Batch, keys: Sequence[SortKey], marked: bool, size: int
-) -> Iterator[Batch]:
-    numbered = key_columns(rows, keys).append_column("place", pa.array(np.arange(len(rows))))
-    connection.register("run", numbered.__arrow_c_stream__())
-    order = ", ".join(f"c{key.position} {key.direction}" for key in keys)
-    items = f"place, {mark_sql(keys)}" if marked else "place"
-    found = connection.sql(f"SELECT {items} FROM run ORDER BY {order}, place").to_arrow_table()
-    for part in _slices(rows, size):
-        places, *marks = (column[part].combine_chunks() for column in found.columns)
-        yield with_marks(rows.take(places), marks[0]) if marked else rows.take(places)
+    connection: "DuckDBPyConnection",
+    held: list[Batch],
+    keys: Sequence[SortKey],
+    unique: bool,
+    marked: bool,
+) -> Batch:
+    """Empties `held`, so that the rows are never in memory more than twice."""
+    rows = _drained(held)
+    marks = _marks(connection, rows, keys) if unique or len(keys) > _FEW_KEYS else None
+    order = pc.sort_indices(marks) if len(keys) > _FEW_KEYS else _order(connection, rows, keys)
+    order = _without_repeats(order, marks) if unique else order
+    rows = rows.take(order)  # all at once, since one column at a time stays in the cache
+    if not marked:
+        return rows
+    return with_marks(rows, _marks(connection, rows, keys) if marks is None else marks.take(order))
 
 
-def _pieces(runs: Sequence[Spool], check: Callable[[], None]) -> Iterator[Batch]:
-    for batch in merged(runs):
+def _marks(connection: "DuckDBPyConnection", rows: Batch, keys: Sequence[SortKey]) -> pa.Array:
+    return _select(connection, key_columns(rows, keys), f"SELECT {mark_sql(keys)} FROM run")
+
+
+def _order(connection: "DuckDBPyConnection", rows: Batch, keys: Sequence[SortKey]) -> pa.Array:
+    numbered = key_columns(rows, keys).append_column("place", to_arrow(np.arange(len(rows))))
+    by = ", ".join(f"c{key.position} {key.direction}" for key in keys)
+    return _select(connection, numbered, f"SELECT place FROM run ORDER BY {by}, place")
+
+
+def _select(connection: "DuckDBPyConnection", run: pa.RecordBatch, query: str) -> pa.Array:
+    connection.register("run", run.__arrow_c_stream__())
+    return connection.sql(query).to_arrow_table()[0].combine_chunks()
+
+
+def _without_repeats(order: pa.Array, marks: pa.Array) -> pa.Array:
+    ordered = marks.take(order)
+    return pa.concat_arrays([order[:1], order[1:].filter(pc.not_equal(ordered[1:], ordered[:-1]))])
+
+
+def _pieces(runs: Sequence[Spool], unique: bool, check: Callable[[], None]) -> Iterator[Batch]:
+    for batch in merged(runs, unique):
         check()
-        for part in _slices(batch, _PIECE_BYTES):
-            yield batch.slice(part.start, part.stop - part.start)
+        yield from _cut(batch, _PIECE_BYTES)
     for run in runs:
         run.remove()
 
 
-def _slices(batch: Batch, size: int) -> list[slice]:
-    step = size * len(batch) // _bytes(batch) + 1
-    return [slice(start, start + step) for start in range(0, len(batch), step)]
+def _cut(batch: Batch, size: int) -> Iterator[Batch]:
+    for part in slices(row_sizes(batch.rows, batch.origin), size):
+        yield batch.slice(part.start, part.stop - part.start)
 
 
 def _bytes(batch: Batch) -> int:

@@ -117,6 +117,10 @@ class Session(SqlConnection):
         """A query's columns, found without running it where the database can tell them."""
         return Preview(self.query(sql, parameters).columns)
 
+    def one_parameter_for(self, values: pa.Array) -> tuple[str, object] | None:
+        """SQL for `IN (...)` and its one parameter, where that can carry all these values."""
+        return None
+
     @contextmanager
     def savepoint(self) -> Iterator[None]:
         """Inside a transaction: undo the block alone if the database refuses its rows."""
@@ -206,6 +210,15 @@ class Session(SqlConnection):
     def server_id(self) -> int:
         """The server's number for this connection."""
         return 0
+
+    def overwrite(self, table: Table, key: str, column: str, value: str) -> bool:
+        """Give a row a value that it never had. If the row is gone, False: then roll back."""
+        name, field, mark = self.quote_table(table), self.quote(column), self.placeholder
+        row = f"WHERE {self.quote(table.key[0])} = {mark}"
+        self.execute(f"UPDATE {name} SET {field} = {mark} {row}", [value, key])
+        # A snapshot may still show the row after it has gone, but never with this value.
+        found = self.execute(f"SELECT {field} FROM {name} {row}", [key])
+        return [each for (each,) in found] == [value]
 
     def sign(self, name: str) -> None:
         """Mark this connection with 32 hexadecimal digits, for `terminate`."""

@@ -5,6 +5,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
+import pyarrow as pa
+
 from tunelab.columns import Column, Table
 from tunelab.engine.batch import Batch
 from tunelab.engine.convert.spelling import Spelling
@@ -151,6 +153,11 @@ class Operator(Generic[Spec]):
 
     def is_connected(self, output: str) -> bool:
         return any(edge.output == output for edge in self.edges)
+
+    def used_by(self, output: str, rows: pa.RecordBatch) -> pa.RecordBatch:
+        """Only the columns that go on from this output, so that no others are copied for it."""
+        used = {c.name for edge in self.edges if edge.output == output for c in edge.columns}
+        return rows if self.spec.view else rows.select([n for n in rows.schema.names if n in used])
 
     def choose_policy(self, names: Sequence[str]) -> ErrorPolicy:
         """The policy for these columns. Connecting the `errors` output asks for redirection."""

@@ -1,5 +1,6 @@
 """A SQLite file, and a connection to it."""
 
+import json
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
@@ -155,6 +156,13 @@ class SqliteSession(Session):
                 return result.batches if watcher.pragma("data_version") == version else None
 
         return Preview(result.columns, take_rows)
+
+    def one_parameter_for(self, values: pa.Array) -> tuple[str, object] | None:
+        if not (pa.types.is_signed_integer(values.type) or pa.types.is_string(values.type)):
+            return None
+        listed = json.dumps(values.to_pylist(), ensure_ascii=False)
+        # With the plus, a value is converted to its column's affinity as a parameter is.
+        return "SELECT +value FROM json_each(?)", listed
 
     def commit(self) -> None:
         super().commit()

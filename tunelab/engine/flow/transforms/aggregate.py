@@ -71,7 +71,7 @@ class Aggregator(Spilling[Aggregate]):
             sql += f" GROUP BY {', '.join(groups)}"
         with self.database():
             schema = flat(pa.RecordBatch.from_pylist([], arrow_schema(columns))).schema
-            self.register("incoming", schema, (flat(batch.rows) for batch in inputs[0]))
+            self.register("incoming", schema, self.peeked(flat(batch.rows) for batch in inputs[0]))
             results = self.query(sql, parameters_of(formulas))
             yield from self._numbered(self._by_group(results) if groups else results)
 

@@ -26,12 +26,14 @@ from tunelab.engine.flow.names import (
 )
 from tunelab.engine.flow.operators import MAIN, Outputs
 from tunelab.engine.flow.row_errors import ORIGIN_SCHEMA
+from tunelab.engine.flow.transforms.key_index import Numbers
 from tunelab.engine.flow.transforms.matching import Match
 from tunelab.engine.flow.transforms.pairing import (
     NO_ROW,
     Pairing,
+    in_buffers,
     numbered,
-    rows_in_a_buffer,
+    sizes_or_none,
     with_values,
 )
 from tunelab.engine.flow.transforms.sorted_inputs import unsorted, verified, windows
@@ -46,6 +48,15 @@ _PLAIN_ORIGIN = (pa.string(), pa.int64(), pa.string())
 
 def _without_origin(rows: pa.RecordBatch) -> Batch:
     return Batch(rows, pa.record_batch({"none": pa.nulls(rows.num_rows)}))
+
+
+def _side_by_side(
+    left: Batch, ones: Numbers, right: pa.RecordBatch, others: Numbers, schema: pa.Schema
+) -> Batch:
+    is_stretch = (np.diff(ones) == 1).all()
+    paired = left.slice(int(ones[0]), len(ones)) if is_stretch else left.take(ones)
+    theirs = right.take(pa.array(others, mask=others < 0))
+    return paired.with_rows(pa.record_batch([*paired.rows.columns, *theirs.columns], schema=schema))
 
 
 class _Joiner(Spilling[JoinSpec]):
@@ -97,15 +108,14 @@ class _Joiner(Spilling[JoinSpec]):
         held = pa.concat_batches([batch.rows for batch in self._at_least_one(1, right)])
         pairing = Pairing(held.columns[:count], keeps_all=self.spec.type == "left")
         added = self._taken(1, held)
+        added_sizes = sizes_or_none(added)
         for batch in left:
             lefts += len(batch)
             own = batch.with_rows(self._taken(0, batch.rows))
-            most = rows_in_a_buffer(own.rows, added)
-            for ones, others in pairing.of(batch.rows.columns[:count], most):
-                paired = own if np.array_equal(ones, np.arange(len(own))) else own.take(ones)
-                theirs = added.take(pa.array(others, mask=others < 0))
-                rows = pa.record_batch([*paired.rows.columns, *theirs.columns], schema=schema)
-                yield MAIN, paired.with_rows(rows)
+            own_sizes = sizes_or_none(own.rows)
+            for ones, others in pairing.of(batch.rows.columns[:count]):
+                for some in in_buffers(own_sizes[ones] + added_sizes[others]):
+                    yield MAIN, _side_by_side(own, ones[some], added, others[some], schema)
         unmatched = (lefts - pairing.lefts_matched) * (self.spec.type == "inner")
         self.result.count("dropped", unmatched + right.rows - pairing.rights_matched)
         self.result.count("combined", pairing.rights_matched)

@@ -105,7 +105,7 @@ class _Looking(Operator[Lookup]):
         rows, errors = assemble(self.columns, batch.rows, made), self.row_errors(batch)
         if self.is_connected(NO_MATCH) or self.spec.no_match == "drop":
             yield MAIN, errors.kept(rows, ~missed)
-            yield NO_MATCH, errors.kept(batch.rows, missed)
+            yield NO_MATCH, errors.kept(self.used_by(NO_MATCH, batch.rows), missed)
             return
         if self.spec.no_match == "error" and len(guilty := np.flatnonzero(missed)):
             shown = row_text(batch.rows.select(self._match.left).take(guilty))

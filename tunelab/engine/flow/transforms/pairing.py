@@ -7,9 +7,11 @@ import pyarrow as pa
 
 from tunelab.engine.batch import Batch
 from tunelab.engine.flow.transforms.key_index import KeyIndex, Numbers
+from tunelab.engine.row_sizes import Sizes, row_sizes, slices
 from tunelab.engine.sorting import BUFFER_BYTES
 
 NO_ROW = 2**62  # sorts after the number of any
+_MOST_PAIRS = 1 << 17  # at a time
 
 
 class Pairing:
@@ -35,8 +37,8 @@ class Pairing:
     def rights_matched(self) -> int:
         return int(self._sizes[self._is_met].sum())
 
-    def of(self, left_keys: Sequence[pa.Array], most: int) -> Iterator[tuple[Numbers, Numbers]]:
-        """The numbers of left and right rows in order, `most` pairs at a time."""
+    def of(self, left_keys: Sequence[pa.Array]) -> Iterator[tuple[Numbers, Numbers]]:
+        """The numbers of left and right rows in order, some pairs at a time."""
         groups = self._index.find(left_keys) + 1
         self._is_met[groups] = True
         sizes = self._sizes[groups]
@@ -44,8 +46,8 @@ class Pairing:
         self.lefts_matched += int(np.count_nonzero(sizes))
         sizes = np.maximum(sizes, self._keeps_all)
         ends = np.cumsum(sizes)
-        for start in range(0, ends[-1], most):
-            pairs = np.arange(start, min(start + most, ends[-1]))
+        for start in range(0, ends[-1], _MOST_PAIRS):
+            pairs = np.arange(start, min(start + _MOST_PAIRS, ends[-1]))
             lefts = np.searchsorted(ends, pairs, side="right")
             nth = pairs - (ends[lefts] - sizes[lefts])
             yield lefts, self._rights[self._starts[groups[lefts]] + nth]
@@ -56,9 +58,13 @@ def numbered(arrays: Sequence[pa.Array]) -> pa.RecordBatch:
     return pa.record_batch(list(arrays), names=list(map(str, range(len(arrays)))))
 
 
-def rows_in_a_buffer(*parts: pa.RecordBatch) -> int:
-    """Of rows that each have one of every part's."""
-    return int(2 * BUFFER_BYTES // (sum(p.nbytes / max(p.num_rows, 1) for p in parts) + 1)) + 1
+def in_buffers(sizes: Sizes) -> list[slice]:
+    return slices(sizes, 2 * BUFFER_BYTES)
+
+
+def sizes_or_none(rows: pa.RecordBatch) -> Sizes:
+    """Each row's bytes, and last, for the number -1, those of a row of NULLs."""
+    return np.append(row_sizes(rows), 8 * rows.num_columns)
 
 
 def with_values(
@@ -69,6 +75,7 @@ def with_values(
     Otherwise the numbers never fall, so both are read once. There is at least one batch of values.
     """
     held, first = next(values), 0
+    sizes = sizes_or_none(held)
     for batch in batches:
         numbers = batch.rows[position].to_numpy()
         numbers = np.where(numbers == NO_ROW, -1, numbers)
@@ -76,9 +83,11 @@ def with_values(
         while start < len(batch):
             while reached[start] >= first + held.num_rows:
                 first, held = first + held.num_rows, next(values)
+                sizes = sizes_or_none(held)
             end = int(np.searchsorted(reached, first + held.num_rows))
-            end = min(end, start + rows_in_a_buffer(held))
-            part, wanted = batch.slice(start, end - start), numbers[start:end]
-            taken = held.take(pa.array(wanted - first, mask=wanted < 0))
-            yield part.with_rows(numbered([*part.rows.columns, *taken.columns]))
+            rest, wanted = batch.slice(start), np.maximum(numbers[start:end] - first, -1)
+            for some in in_buffers(sizes[wanted]):
+                part = rest.slice(some.start, some.stop - some.start)
+                taken = held.take(pa.array(wanted[some], mask=wanted[some] < 0))
+                yield part.with_rows(numbered([*part.rows.columns, *taken.columns]))
             start = end

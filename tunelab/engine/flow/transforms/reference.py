@@ -1,7 +1,7 @@
 """A lookup's table or query: all of its rows, or those for some keys."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -53,13 +53,25 @@ class Reference:
         self, session: Session, columns: Columns, keys: pa.RecordBatch
     ) -> Iterator[pa.RecordBatch]:
         """At least the rows with these keys. A collation may let the database find more."""
-        mark, names = session.placeholder, list(map(session.quote, keys.schema.names))
-        percent = "%%" if mark == "%s" else "%"
-        names = [name.replace("%", percent) for name in names]
-        step = max((_PARAMETERS_A_QUERY - len(self.arguments)) // len(names), 1)
-        step = step if len(names) == 1 else min(step, _MOST_ALTERNATIVES)
+        percent = "%%" if session.placeholder == "%s" else "%"
+        names = [session.quote(name).replace("%", percent) for name in keys.schema.names]
+        select = self._select(session, columns, percent)
         # In order, the keys of one query lie on few pages of the reference's index.
         keys = keys.sort_by([(name, "ascending") for name in keys.schema.names])
+        for condition, values in self._conditions(session, names, keys):
+            sql = f"{select} WHERE {condition}"
+            yield from session.query(sql, [*self.arguments, *values]).batches
+
+    def _conditions(
+        self, session: Session, names: Sequence[str], keys: pa.RecordBatch
+    ) -> Iterator[tuple[str, Iterable[object]]]:
+        """As few as will find these keys, each with its parameters."""
+        if len(names) == 1 and keys.num_rows and (listed := session.one_parameter_for(keys[0])):
+            yield f"{names[0]} IN ({listed[0]})", [listed[1]]
+            return
+        mark = session.placeholder
+        step = max((_PARAMETERS_A_QUERY - len(self.arguments)) // len(names), 1)
+        step = step if len(names) == 1 else min(step, _MOST_ALTERNATIVES)
         for start in range(0, keys.num_rows, step):
             part = keys.slice(start, step)
             if len(names) == 1:
@@ -67,10 +79,10 @@ class Reference:
             else:
                 one = " AND ".join(f"{name} = {mark}" for name in names)
                 condition = " OR ".join([f"({one})"] * part.num_rows)
-            rows = zip(*map(python_values, part.columns), strict=True)
-            arguments = [*self.arguments, *chain.from_iterable(rows)]
-            sql = f"{self._select(session, columns, percent)} WHERE {condition}"
-            yield from session.query(sql, arguments).batches
+            yield (
+                condition,
+                chain.from_iterable(zip(*map(python_values, part.columns), strict=True)),
+            )
 
     def _select(self, session: Session, columns: Columns, percent: str) -> str:
         names = ", ".join(map(session.quote, names_of(columns))).replace("%", percent)

@@ -57,7 +57,7 @@ class RowFilter(_Conditional[Filter]):
         )
         holds = _true(errors.values(result, None))
         self.result.count("dropped", int((errors.sound & ~holds).sum()))
-        yield MAIN, errors.kept(batch.rows, holds)
+        yield MAIN, errors.kept(self.used_by(MAIN, batch.rows), holds)
         yield ERRORS, errors.redirected()
 
 
@@ -88,8 +88,8 @@ class Splitter(_Conditional[Split]):
                 errors.add(rows, None, shown, f"the condition {formula.text} is NULL. {advice}")
             taken = waiting & _true(result.values)
             waiting &= ~taken
-            yield output, errors.kept(batch.rows, taken)
-        yield DEFAULT, errors.kept(batch.rows, waiting)
+            yield output, errors.kept(self.used_by(output, batch.rows), taken)
+        yield DEFAULT, errors.kept(self.used_by(DEFAULT, batch.rows), waiting)
         yield ERRORS, errors.redirected()
 
 

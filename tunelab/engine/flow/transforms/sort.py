@@ -3,34 +3,47 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
-
 from tunelab.engine import sorting
 from tunelab.engine.batch import Batch
 from tunelab.engine.flow.channel import Cancelled
 from tunelab.engine.flow.components import Sort
-from tunelab.engine.flow.names import Columns, Needs, at, find_column, needing
+from tunelab.engine.flow.names import (
+    Columns,
+    Needs,
+    at,
+    find_column,
+    maybe_column,
+    names_of,
+    needing,
+)
 from tunelab.engine.flow.operators import MAIN, Outputs, Spec, Stage
 from tunelab.engine.flow.transforms.key_index import first_of_each_key
 from tunelab.engine.sorting import SortKey
 
 
-def key_name(written: str) -> str:
-    return re.sub(r"(?i)\s+(asc|desc)$", "", written.strip())
+def possible_names(written: Sequence[str]) -> list[str]:
+    """Of the columns that these keys may mean."""
+    return [*written, *map(_without_direction, written)]
 
 
 def sort_keys(written: Sequence[str], columns: Columns) -> list[SortKey]:
     """From keys such as `day desc`."""
-    return [
-        SortKey(
-            columns.index(find_column(key_name(key), columns)),
-            key.lower().split()[1:][-1:] == ["desc"],
-        )
-        for key in written
-    ]
+    return [_sort_key(key.strip(), columns) for key in written]
+
+
+def _sort_key(written: str, columns: Columns) -> SortKey:
+    name = _without_direction(written)
+    # A column's own name may end like a direction, as `Item Desc` does.
+    if written in names_of(columns) or (
+        maybe_column(written, columns) and not maybe_column(name, columns)
+    ):
+        name = written
+    descending = written[len(name) :].strip().lower() == "desc"
+    return SortKey(columns.index(find_column(name, columns)), descending)
+
+
+def _without_direction(written: str) -> str:
+    return re.sub(r"(?i)\s+(asc|desc)$", "", written.strip())
 
 
 class Sorting(Stage[Spec]):
@@ -42,35 +55,35 @@ class Sorting(Stage[Spec]):
     def in_order(
         self, batches: Iterable[Batch], keys: Sequence[SortKey], unique: bool = False
     ) -> Iterator[Batch]:
-        result = sorting.in_order(
-            batches,
+        came = went = 0
+
+        def counted() -> Iterator[Batch]:
+            nonlocal came
+            for batch in batches:
+                came += len(batch)
+                yield batch
+
+        for batch in sorting.in_order(
+            counted(),
             keys,
             self.context.memory_limit,
-            marked=unique,
+            unique=unique,
             check=self._check,
             for_few=lambda: self.context.evaluator.cursor,
-        )
-        return self._first_of_each_mark(result) if unique else result
+        ):
+            went += len(batch)
+            yield batch
+        if unique:
+            self.result.count("dropped", came - went)
 
     def _check(self) -> None:
         if self._is_cancelled:
             raise Cancelled
 
-    def _first_of_each_mark(self, batches: Iterator[Batch]) -> Iterator[Batch]:
-        last = pa.array([b""])
-        for batch in batches:
-            marks = pa.concat_arrays([last, batch.origin[sorting.MARK]])
-            last, first = marks[-1:], np.asarray(pc.not_equal(marks[1:], marks[:-1]))
-            yield self.only(sorting.without_marks(batch), first)
-
-    def only(self, batch: Batch, kept: NDArray[np.bool_]) -> Batch:
-        self.result.count("dropped", int(np.count_nonzero(~kept)))
-        return self.row_errors(batch).kept(batch.rows, kept)
-
 
 class Sorter(Sorting[Sort]):
     def needs(self, position: int) -> Needs:
-        return needing(self.wanted, map(key_name, self.spec.sort))
+        return needing(self.wanted, possible_names(self.spec.sort))
 
     def bind(self, *inputs: Columns) -> Columns:
         with at("sort"):
@@ -78,10 +91,12 @@ class Sorter(Sorting[Sort]):
         return inputs[0]
 
     def apply(self, batch: Batch) -> Outputs:
-        if self.spec.unique:  # what a buffer repeats need not be sorted
-            batch = self.only(
-                batch, first_of_each_key([batch.rows[k.position] for k in self._keys])
-            )
+        if self.spec.unique:
+            first = first_of_each_key([batch.rows[key.position] for key in self._keys])
+            # What a buffer repeats need not be sorted, but leaving it out copies the rest.
+            if 2 * first.sum() < len(first):
+                self.result.count("dropped", int((~first).sum()))
+                batch = self.row_errors(batch).kept(batch.rows, first)
         return super().apply(batch)
 
     def run(self, *inputs: Iterator[Batch]) -> Outputs:

@@ -87,6 +87,17 @@ class Spilling(Sorting[Spec]):
             self._connection.execute("SET preserve_insertion_order = false")
         return self._connection
 
+    def peeked(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """The only input. If it is small, the run's DuckDB takes it and no other is started."""
+        first, size = [], 0
+        for rows in batches:
+            first.append(rows)
+            if (size := size + rows.nbytes) >= BUFFER_BYTES:
+                break
+        else:
+            self._connection = self._stack.enter_context(self.context.evaluator.cursor.cursor())
+        return chain(first, batches)
+
     def register(self, name: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
         # As a bare stream: Arrow's scanner would read ahead without limit.
         stream = pa.RecordBatchReader.from_batches(schema, batches).__arrow_c_stream__()

@@ -12,7 +12,7 @@ from tunelab.engine.flow.components import Merge, Union, UnionAll
 from tunelab.engine.flow.names import Columns, Needs, at, maybe_column, name_key, needing
 from tunelab.engine.flow.operators import MAIN, Outputs, Spec, Stage
 from tunelab.engine.flow.row_errors import ERROR_COLUMNS, fitted
-from tunelab.engine.flow.transforms.sort import Sorting, key_name, sort_keys
+from tunelab.engine.flow.transforms.sort import Sorting, possible_names, sort_keys
 from tunelab.engine.flow.transforms.sorted_inputs import unsorted, verified
 from tunelab.engine.sorting import SortKey, merged, without_marks
 
@@ -70,7 +70,7 @@ class DistinctAppender(_Uniting[Union], Sorting[Union]):
 
 class Merger(_Uniting[Merge]):
     def needs(self, position: int) -> Needs:
-        return needing(self.wanted, map(key_name, self.spec.by))
+        return needing(self.wanted, possible_names(self.spec.by))
 
     def bind(self, *inputs: Columns) -> Columns:
         with at("by"):

@@ -1,0 +1,29 @@
+"""Cutting rows into parts by their own sizes. An average will not do where long rows gather."""
+
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tunelab.targets.encoding import value_offsets
+
+Sizes = NDArray[np.int64]
+_VARIABLE = (pa.string(), pa.binary())
+
+
+def row_sizes(*parts: pa.RecordBatch) -> Sizes:
+    """About how many bytes each row takes, in parts that lie side by side."""
+    ends = np.zeros(parts[0].num_rows + 1, np.int64)
+    for part in filter(len, parts):
+        for position, kind in enumerate(part.schema.types):
+            if kind in _VARIABLE:
+                ends += value_offsets(part[position])
+    return np.diff(ends) + 8 * sum(part.num_columns for part in parts)
+
+
+def slices(sizes: Sizes, most_bytes: int) -> list[slice]:
+    """Each goes over the limit by less than its last row."""
+    starts = np.cumsum(sizes) - sizes
+    cuts = np.searchsorted(starts, np.arange(0, sizes.sum() + 1, most_bytes))
+    return [slice(*ends) for ends in pairwise(sorted({*cuts.tolist(), len(sizes)}))]
