@@ -1,7 +1,7 @@
 """Finds, for a field of text, the column that holds every one of its values unchanged."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,7 @@ from tunelab.engine.convert.dates import Reading, read_moments
 from tunelab.engine.convert.fitted import try_cast
 from tunelab.engine.convert.moments import already_fits
 from tunelab.engine.convert.numbers import AMBIGUOUS, NOT_FINITE, plain_numbers, points_are_decimal
+from tunelab.engine.convert.profiles import Profile
 from tunelab.engine.convert.spelling import Spelling
 from tunelab.engine.convert.words import UUID
 from tunelab.targets.arrays import to_arrow
@@ -39,76 +40,21 @@ _IS_PROSE = re.compile(r"(?!true|false|inf|nan|[a-f]{8}-)[^\W\d]\D*", re.IGNOREC
 _PROBE = 8
 _PLAIN = r"-?(0|[1-9]\d*|(0|[1-9]\d*)?\.\d+)"
 # Leading zeros and plus signs mark codes and telephone numbers, as do spaces and 12E3.
+_GROUP = "[.,'’\u00a0\u202f]"
 _NUMBER = (
-    r"[-−]?((0|[1-9]\d*)?([.,]\d+)?|[1-9]\d{0,2}([.,'’\x{a0}\x{202f}]\d{2,3})+([.,]\d+)?"
+    rf"[-−]?((0|[1-9]\d*)?([.,]\d+)?|[1-9]\d{{0,2}}({_GROUP}\d{{2,3}})+([.,]\d+)?"
     r"|[1-9]\d{0,2}( \d{3})+[.,]\d+|\d([.,]\d+[eE][+-]?|[eE][+-])\d{1,3})"
-    r"|\((0|[1-9][\d.,]*)[.,]\d+\)|(0|[1-9][\d.,]*)[.,]\d+-"
+    rf"|\((0|[1-9][\d.,]*)[.,]\d+\)|(0|[1-9][\d.,]*)[.,]\d+-|{NOT_FINITE}"
 )
 _IP_ADDRESS = r"[12]?\d?\d(\.[12]\d\d){3}"
 # A year of four digits, a month's name, a clock or slashes: 1.2.10 is more likely a version.
-_TEMPORAL = r".*(\d[-./ ]\d{4}|\d{4}[-./]\d|\d/\d+/\d|\d:\d\d|\d[- ][[:alpha:]]{3}|\d, \d{4}).*"
+_TEMPORAL = r".*(\d[-./ ]\d{4}|\d{4}[-./]\d|\d/\d+/\d|\d:\d\d|\d[- ][a-zA-Z]{3}|\d, \d{4}).*"
 _FLOAT_DIGITS = 17
-_WIDER = (
-    (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT),
-    (Kind.DATE, Kind.TIMESTAMP),
-)
-
-
-@dataclass(frozen=True)
-class Profile:
-    """What some values of a field need. The profiles of a field's parts add up to its own."""
-
-    kinds: frozenset[Kind] = frozenset()
-    whole_digits: int = 0
-    scale: int = 0
-    beyond_integers: bool = False
-    beyond_floats: bool = False
-    has_offset: bool = False
-    has_blanks: bool = False
-
-    def __add__(self, other: "Profile") -> "Profile":
-        return Profile(
-            self.kinds | other.kinds,
-            max(self.whole_digits, other.whole_digits),
-            max(self.scale, other.scale),
-            self.beyond_integers or other.beyond_integers,
-            self.beyond_floats or other.beyond_floats,
-            self.has_offset or other.has_offset,
-            self.has_blanks or other.has_blanks,
-        )
-
-    @property
-    def kind(self) -> Kind | None:
-        """None until a value has been seen."""
-        for family in _WIDER:
-            if self.kinds and self.kinds <= set(family):
-                return max(self.kinds, key=family.index)
-        return Kind.TEXT if len(self.kinds) > 1 else next(iter(self.kinds), None)
-
-    def column(self, name: str) -> Column:
-        kind, digits = self.kind or Kind.TEXT, self.whole_digits + self.scale
-        if kind is Kind.DECIMAL or (kind is Kind.INTEGER and self.beyond_integers):
-            if digits > 38:
-                return Column(name, Kind.TEXT)
-            # Room to spare, for the next file that is loaded into the same table.
-            return Column(
-                name, Kind.DECIMAL, precision=18 if digits <= 18 else 38, scale=self.scale
-            )
-        if kind in (Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMP_TZ):
-            if self.scale > 7:
-                return Column(name, Kind.TEXT)
-            return Column(name, kind, scale=self.scale or None, keeps_offset=self.has_offset)
-        # With no digits beside them, Nan and Inf are words.
-        if kind is Kind.FLOAT and (self.beyond_floats or not digits):
-            return Column(name, Kind.TEXT)
-        return Column(name, kind, untyped=not self.kinds and not self.has_blanks)
-
-
 _TEXT = Profile(frozenset({Kind.TEXT}))
 
 
 def profile(text: pa.Array, spelling: Spelling) -> Profile:
-    """Each pattern takes long to compile, so the usual fields are settled without any."""
+    """Arrow compiles a pattern at each call, so the first values say which are worth trying."""
     text = text.drop_null() if text.null_count else text
     if not len(text):
         return Profile()
@@ -117,20 +63,24 @@ def profile(text: pa.Array, spelling: Spelling) -> Profile:
         return _TEXT
     if found := _profile_usual(text, first, spelling):
         return found
-    if len(text) > _PROBE and profile(text.slice(0, _PROBE), spelling).kind is Kind.TEXT:
-        return _TEXT
     text = trimmed(text)
     text = only(text, ~is_true(pc.is_in(text, _NULL_WORDS))).drop_null()
     if not len(text):
         return Profile(has_blanks=True)
+    probe = text.slice(0, _PROBE).to_pylist()
+
+    def may_match(pattern: str) -> bool:
+        return all(re.fullmatch(pattern, value, re.ASCII) for value in probe)
 
     def all_match(pattern: str) -> bool:
-        return bool(matches(text.slice(0, 1), pattern)[0] and matches(text, pattern).all())
+        return may_match(pattern) and bool(matches(text, pattern).all())
 
-    if found := _profile_usual(text, text[0].as_py(), spelling):
+    if found := _profile_usual(text, probe[0], spelling):
         return found
-    if all_match(f"{_NUMBER}|{NOT_FINITE}") and (numbers := _profile_numbers(text, spelling)):
-        return numbers
+    if may_match(_NUMBER) and (found := _profile_grouped(text, spelling)):
+        return found
+    if all_match(_NUMBER) and (found := _profile_numbers(text, spelling)):
+        return found
     if all_match(UUID):
         return Profile(frozenset({Kind.UUID}))
     return _profile_moments(text, spelling) if all_match(_TEMPORAL) else _TEXT
@@ -154,6 +104,19 @@ def _profile_usual(text: pa.Array, first: str, spelling: Spelling) -> Profile | 
         if values is not None and already_fits(values, column):
             return Profile(frozenset({kind}))
     return None
+
+
+def _profile_grouped(text: pa.Array, spelling: Spelling) -> Profile | None:
+    """Amounts such as 1,234.50 or 1.234,50, where the input has settled its decimal mark."""
+    data = text_bytes(text)
+    if not (data == ord(".")).any() or not (data == ord(",")).any():
+        return None
+    if (mark := spelling.decimal_mark()) not in (".", ","):
+        return None
+    group = "," if mark == "." else "."
+    if not matches(text, rf"-?(\d+|[1-9]\d{{0,2}}([{group}]\d{{3}})+)([{mark}]\d+)?").all():
+        return None
+    return _profile_plain(pc.replace_substring(text, group, ""), mark)
 
 
 def _profile_numbers(text: pa.Array, spelling: Spelling) -> Profile | None:

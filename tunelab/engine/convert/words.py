@@ -27,7 +27,7 @@ from tunelab.engine.convert.spelling import Spelling
 from tunelab.targets.arrays import to_arrow, to_strings
 from tunelab.targets.encoding import joined_bytes, value_offsets
 
-UUID = "-".join(f"[[:xdigit:]]{{{count}}}" for count in (8, 4, 4, 4, 12))
+UUID = "-".join(f"[0-9a-fA-F]{{{count}}}" for count in (8, 4, 4, 4, 12))
 _DASHES = [8, 13, 18, 23]
 # numpy drops the dashes as it copies the five groups from one layout to the other.
 _PACKED_UUID = np.dtype("V8,V4,V4,V4,V12")

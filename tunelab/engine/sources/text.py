@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 from tunelab.columns import Column, Kind
 from tunelab.engine.batch import REJECT_SCHEMA, Batch, make_origin
 from tunelab.engine.convert.arrays import Integers, is_true, only, repeated, strings
-from tunelab.engine.convert.inference import Profile, profile
+from tunelab.engine.convert.inference import profile
+from tunelab.engine.convert.profiles import Profile
 from tunelab.engine.convert.rows import bad_row, fit_batch
 from tunelab.engine.convert.spelling import Spelling, Survey
 from tunelab.engine.parallel import THREADS, ordered_map
