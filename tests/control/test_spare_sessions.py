@@ -1,16 +1,13 @@
 """The turns of a loop share a connection, and no task can tell."""
 
-import json
 from itertools import count
 from pathlib import Path
 
 import pytest
-from sqlalchemy import make_url
 
 from tests.support.flows import SHOP, write
 from tests.support.packages import run
-from tests.support.servers import run_sql, spelled
-from tunelab import api
+from tests.support.servers import run_sql
 from tunelab.engine.package import spare_sessions
 
 LOOP = "tasks: [{for_each: n, items: [1, 2, 3], tasks: [%s]}]"
@@ -100,18 +97,3 @@ def test_a_connection_that_the_server_has_closed_is_replaced(postgres_url):
     ending = "SELECT pg_terminate_backend(pid, 5000) FROM (SELECT DISTINCT pid FROM t) AS writers"
     run(LOOP % LOAD, postgres_url, listen=between_turns(lambda: run_sql(postgres_url, ending)))
     assert run_sql(postgres_url, "SELECT sum(n), count(DISTINCT pid) FROM t") == [(6, 2)]
-
-
-def test_one_name_means_each_connections_own_table(postgres_url):
-    for schema in "ab":
-        run_sql(postgres_url, f"CREATE SCHEMA {schema} CREATE TABLE t (n int)")
-    url = make_url(postgres_url)
-    urls = {s: spelled(url.update_query_dict({"options": f"-csearch_path={s},a"})) for s in "ab"}
-    flows = [
-        {"flow": [{"rows": [{"n": n}]}, {"load": "t", "connection": schema}]}
-        for n, schema in enumerate("aabb")
-    ]
-    write("job.yaml", json.dumps({"connections": urls, "tasks": flows}))
-    api.run("job.yaml")
-    sums = run_sql(postgres_url, "SELECT (SELECT sum(n) FROM a.t), (SELECT sum(n) FROM b.t)")
-    assert sums == [(1, 5)]

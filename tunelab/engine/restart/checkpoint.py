@@ -58,6 +58,11 @@ class Checkpoint:
                 raise
         return True
 
+    def find_schema(self) -> str | None:
+        with self.database.connect() as session:
+            found = session.describe(self.table.name)
+        return found.schema if found else None
+
     def add(self, session: Session, kind: str, **details: object) -> None:
         """In the session's transaction, if it has one."""
         self._insert(session, f"{time.time_ns():016x}{token_hex(8)}", {"kind": kind, **details})

@@ -179,20 +179,24 @@ class PackageRecord:
         """Leave no checkpoint, and no half-written file."""
         checkpoints = {i: used.checkpoint for i, used in self._databases.items() if used}
         for connection in filter(self.was_used, connections):
-            checkpoints.setdefault(
-                connection.identity, Checkpoint(connection.database, self._table)
-            )
+            checkpoints.setdefault(connection.identity, self._checkpoint(connection))
         for checkpoint in checkpoints.values():
             checkpoint.discard()
         remove_partials(self.entries)
         self.file.remove()
         self.entries, self.earlier, self._databases, self._packages = [], {}, {}, set()
 
+    def _checkpoint(self, connection: Connection) -> Checkpoint:
+        """Where it was made: another connection to the database may have another default schema."""
+        schemas = {e["identity"]: e["schema"] for e in of_kind(self.entries, "database")}
+        schema = schemas.get(short_hash(connection.identity))
+        return Checkpoint(connection.database, self._table, schema)
+
     def _open(self, connection: Connection) -> UsedDatabase | None:
         if connection.identity not in self._locked:
             hold_lock(connection.database, self._table, f"A {self.work}", self._stack)
             self._locked.add(connection.identity)
-        checkpoint = Checkpoint(connection.database, self._table)
+        checkpoint = self._checkpoint(connection)
         entries = checkpoint.read()
         if any(run["run_id"] != self.run_id for run in of_kind(entries, "run")):
             finished = any(entry["lasting"] for entry in of_kind(entries, "finished"))
@@ -207,11 +211,12 @@ class PackageRecord:
         if not checkpoint.create():
             return None
         if not self.was_used(connection):
+            schema = checkpoint.find_schema()
             try:
-                self.add("database", identity=short_hash(connection.identity))
+                self.add("database", identity=short_hash(connection.identity), schema=schema)
             except OSError:
                 checkpoint.drop()
                 raise
         if not of_kind(entries, "run"):
             checkpoint.commit("run", run_id=self.run_id, file=str(self.file.path))
-        return UsedDatabase(checkpoint, by_task(entries))
+        return UsedDatabase(self._checkpoint(connection), by_task(entries))

@@ -68,7 +68,8 @@ class TaskRecord:
     def checkpoint(self, connection: Connection) -> Checkpoint | None:
         """Reached as the task reaches its database: within any transaction that is open there."""
         used = self._record.database(connection)
-        return Checkpoint(connection.database, used.checkpoint.table.name) if used else None
+        table = used.checkpoint.table if used else None
+        return Checkpoint(connection.database, table.name, table.schema) if table else None
 
     def committed(self, connection: Connection) -> list[Entry]:
         """By earlier runs and attempts."""
