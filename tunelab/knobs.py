@@ -147,7 +147,7 @@ class Knobs:
         None,
         _WORKERS,
         "client",
-        "A cluster's workers that load, each with `writers`; 0 is none. With a scheduler, all.",
+        "How many of a cluster's workers load: all by default. With 0, the client itself loads.",
     )
     distribution: str = _knob(
         "balanced",

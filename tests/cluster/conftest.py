@@ -5,6 +5,7 @@ import pytest
 from tests.support.cluster import LocalCluster
 from tests.support.servers import run_sql
 from tunelab import api
+from tunelab.engine.cluster import scheduler
 from tunelab.targets import open_target
 
 
@@ -15,8 +16,9 @@ def local_cluster():
 
 
 @pytest.fixture
-def cluster(local_cluster):
-    """Two workers, whatever the last test did to them."""
+def cluster(local_cluster, monkeypatch):
+    """Two workers, whatever the last test did to them. The loss of one is noticed at once."""
+    monkeypatch.setattr(scheduler, "_BEAT_SECONDS", 0.15)
     for spare in local_cluster.scale(2)[2:]:
         local_cluster.kill(spare)
     return local_cluster

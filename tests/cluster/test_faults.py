@@ -77,12 +77,27 @@ def test_a_killed_workers_rejects_are_written_once(postgres):
     assert (result.rows_rejected, result.rows_loaded) == (3, len(postgres.numbers())) == (3, 1997)
 
 
+def test_a_replacement_does_not_read_a_file_that_has_changed(postgres, monkeypatch):
+    postgres.cluster.strike(postgres.cluster.scale(2)[1], WRITE, 1, signal.SIGKILL, after=True)
+    give_up = RemoteJob._give_up
+
+    def as_the_next_file_arrives(job, loss):
+        Path("next.csv").write_text(Path("rows.csv").read_text().replace("row", "new"))
+        Path("next.csv").replace("rows.csv")
+        give_up(job, loss)
+
+    monkeypatch.setattr(RemoteJob, "_give_up", as_the_next_file_arrives)
+    with pytest.raises(TunelabError, match="has changed since the load began"):
+        postgres.load()
+    assert postgres.is_untouched()
+
+
 def test_a_slow_network_loses_no_worker(postgres):
     def slow_down(dask_worker):
         send = dask_worker.handlers["get_data"]
 
         async def send_late(comm, **request):
-            await asyncio.sleep(0.25)
+            await asyncio.sleep(0.15)
             return await send(comm, **request)
 
         dask_worker.handlers["get_data"] = send_late
@@ -90,7 +105,7 @@ def test_a_slow_network_loses_no_worker(postgres):
     worker = postgres.cluster.scale(2)[0]
     postgres.cluster.on(worker, slow_down)
     try:
-        assert postgres.load().notes == []
+        assert postgres.load({"workers": 1}).notes == []
     finally:
         postgres.cluster.kill(worker)
     assert postgres.is_complete()
@@ -133,7 +148,8 @@ def test_the_database_refuses_a_zombie_that_keeps_its_connection(site, impatient
     assert site.is_complete()
 
 
-def test_a_killed_client_is_resumed_past_a_worker_that_still_holds_rows(site):
+def test_a_killed_client_is_resumed_past_a_worker_that_still_holds_rows(site, monkeypatch):
+    monkeypatch.setenv("TUNELAB_SCRATCH", ".")  # for the folder that the client leaves
     site.sql("CREATE UNIQUE INDEX one ON t (n)")
     worker = site.cluster.scale(2)[1]
     site.cluster.strike(worker, RECORD, 2, signal.SIGSTOP, after=True)

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import platform
 import signal
 import sys
 from pathlib import Path
@@ -16,6 +17,8 @@ from tests.sqlserver.tables import NARROW, Described
 from tests.support.commands import tunelab_json
 from tests.support.tds import PASSWORD, Error, Result
 from tunelab import api
+from tunelab.engine.cluster.remote import run_on
+from tunelab.engine.cluster.scheduler import Cluster
 from tunelab.errors import BadRow, DatabaseError, TunelabError
 from tunelab.measurements import Applied
 
@@ -43,6 +46,41 @@ def test_every_worker_loads_its_share(site, knobs, commits):
     assert result.notes == []
     assert result.applied["workers"] == Applied("confirmed", 2)
     assert result.applied["writers"] == Applied("confirmed", knobs.get("writers", 1))
+
+
+def test_writers_do_not_conflict_where_every_transaction_is_serializable(postgres):
+    ((database,),) = postgres.sql("SELECT current_database()")
+    postgres.sql(f"ALTER DATABASE {database} SET default_transaction_isolation = serializable")
+    postgres.load({"writers": 2})
+    assert postgres.is_complete()
+
+
+def test_an_address_may_be_typed_loosely(postgres):
+    api.load("rows.csv", postgres.url, "t", scheduler=f" {postgres.cluster.address.upper()}/")
+    assert postgres.is_complete()
+
+
+def page_faults():
+    import resource
+
+    before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+    for _ in range(200):
+        bytearray(2**20)
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="The nanny's setting is glibc's.")
+def test_a_nannys_worker_reuses_memory_for_a_load_and_then_no_longer(cluster):
+    worker = cluster.scale(2)[0]
+    cluster.on(worker, exec, "import os; os.environ['MALLOC_TRIM_THRESHOLD_'] = '65536'")
+    try:
+        with Cluster(cluster.address) as connected:
+            assert worker in connected.workers()
+            run_on(connected, worker, int)  # which leaves it as a nanny would have started it
+            during = run_on(connected, worker, page_faults)
+        assert 20 * during < cluster.on(worker, page_faults)
+    finally:
+        cluster.kill(worker)
 
 
 def test_the_command_creates_a_table_from_the_whole_file(postgres):
@@ -130,7 +168,7 @@ def mssql():
             lambda request: leases.update({request.client.spid: request.parameters[0]}),
         )
         server.on(
-            r"^SELECT entry FROM",
+            r"^SELECT \[entry\] FROM",
             lambda request: Result("entry nvarchar(max)", [(leases[request.client.spid],)]),
         )
         api.generate("narrow", 500, "narrow.csv")

@@ -9,14 +9,25 @@ import tempfile
 from itertools import count
 from signal import raise_signal
 
+import dask
 import distributed
 
 _LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
 # Workers are killed often, and start much sooner from a process that has imported these.
-_PRELOADED = [__name__, "tunelab.engine.cluster.lane", "tunelab.engine.sources.delimited", "pandas"]
+_PRELOADED = [
+    __name__,
+    "pandas",
+    "pytest",
+    "distributed.http.routing",
+    "distributed.http.worker.prometheus",
+    "tunelab.engine.cluster.lane",
+    "tunelab.engine.sources.delimited",
+    "tunelab.targets.mariadb",
+    "tunelab.targets.postgres",
+]
 
 
-def _serve(kind, arguments, options, pipe):
+def _serve(kind, arguments, options, folder, pipe):
     async def serve():
         async with kind(*arguments, **options, **_LOOPBACK) as server:
             pipe.send(server.address)
@@ -24,6 +35,7 @@ def _serve(kind, arguments, options, pipe):
 
     for handler in logging.getLogger("distributed").handlers:
         handler.setLevel(logging.CRITICAL)
+    dask.config.set(temporary_directory=folder)  # a killed process leaves its scratch folder
     asyncio.run(serve())
 
 
@@ -55,9 +67,7 @@ class LocalCluster:
         """Start workers until that many are alive, and give their addresses."""
         self.workers = {address: p for address, p in self.workers.items() if p.is_alive()}
         while len(self.workers) < workers:
-            process, address = self._start(
-                distributed.Worker, self.address, nthreads=1, local_directory=self._folder.name
-            )
+            process, address = self._start(distributed.Worker, self.address, nthreads=1)
             self.workers[address] = process
         return sorted(self.workers)
 
@@ -77,9 +87,8 @@ class LocalCluster:
 
     def _start(self, kind, *arguments, **options):
         ours, theirs = self._context.Pipe()
-        process = self._context.Process(
-            target=_serve, args=(kind, arguments, options | self._security, theirs), daemon=True
-        )
+        given = (kind, arguments, options | self._security, self._folder.name, theirs)
+        process = self._context.Process(target=_serve, args=given, daemon=True)
         process.start()
         theirs.close()
         return process, ours.recv()

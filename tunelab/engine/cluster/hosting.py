@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from threading import Event, Thread
 from typing import Any
 
+from tunelab.engine.cluster.allocator import keeping_freed_memory
 from tunelab.errors import TunelabError, describe
 
 # A guest whose client has been silent for this long gives up its transaction and its locks.
@@ -91,7 +92,8 @@ class _Room:
             return Reply(done=True)
         if call.number > self._number:
             self._number = call.number
-            self._running = self._thread.submit(call.function, self._guest, *call.arguments)
+            function = keeping_freed_memory()(call.function)
+            self._running = self._thread.submit(function, self._guest, *call.arguments)
         if call.cancel:
             self._guest.cancel()
         if wait([self._running], _WAIT_SECONDS).not_done:

@@ -38,7 +38,8 @@ class Cluster:
             import distributed
         except ModuleNotFoundError:
             raise missing_extra("--scheduler", "dask") from None
-        if not address.strip():  # for which Dask would start a cluster of its own
+        address = address.strip().rstrip("/").lower()
+        if not address:  # for which Dask would start a cluster of its own
             raise UsageError("--scheduler needs an address, such as tcp://host:8786.")
         self.address = address
         try:
@@ -47,8 +48,9 @@ class Cluster:
             )
         except (ValueError, TypeError, RuntimeError) as error:
             raise UsageError(
-                f"Cannot use the scheduler {address}: {describe(error).rstrip('.')}. Give an "
-                "address such as tcp://host:8786. One with tls:// needs Dask's certificates."
+                f"Cannot use {address} as a scheduler: {describe(error).rstrip('.')}. Give the "
+                "address that `dask scheduler` prints, such as tcp://host:8786. One with tls:// "
+                "needs Dask's certificates."
             ) from None
         except OSError:
             raise TunelabError(

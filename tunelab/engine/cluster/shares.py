@@ -78,6 +78,12 @@ def _labelled(path: Path, options: FileOptions, label: str) -> Source:
     return source
 
 
+@dataclass(frozen=True)
+class Glance:
+    content: tuple[int, int]  # a file's size, and a checksum of its start
+    modified: int
+
+
 @dataclass
 class SharedInput:
     """The client's side. Whatever reads the whole input runs on a worker."""
@@ -85,24 +91,31 @@ class SharedInput:
     cluster: Cluster
     input: Input
     source: Source  # as the client has opened it
-    _checked: set[str] = field(default_factory=set)
+    _seen: dict[str, Glance] = field(default_factory=dict)  # as each worker first saw the file
     _fingerprint: str | None = None
+
+    def __post_init__(self) -> None:
+        self._ours = _glance(self.input.file) if self.input.file else None
 
     def check(self, worker: str) -> None:
         """Refuse a worker that would not read the same rows in the same way."""
         self.cluster.admit(worker)
         path = self.input.file
-        if worker in self._checked or path is None:
+        if path is None or self._ours is None:
             return
-        content, modified = _glance(path)
-        theirs, their_modified = run_on(self.cluster, worker, _glance, path)
-        same = theirs == content
-        if same and their_modified != modified:  # a copy, which is worth reading whole
+        theirs = run_on(self.cluster, worker, _glance, path)
+        # Or a lost writer's replacement would take its share, as first cut, from other rows.
+        if _glance(path) != self._ours or self._seen.get(worker, theirs) != theirs:
+            raise TunelabError(f"{path} has changed since the load began. Put it back.")
+        if worker in self._seen:
+            return
+        same = theirs.content == self._ours.content
+        if same and theirs.modified != self._ours.modified:  # a copy, which is worth reading whole
             self._fingerprint = self._fingerprint or file_fingerprint(path)
             same = run_on(self.cluster, worker, file_fingerprint, path) == self._fingerprint
         if not same:
             raise TunelabError(f"The worker {worker} has another {path} than here. {_SAME_FILE}")
-        self._checked.add(worker)
+        self._seen[worker] = theirs
 
     def compute(self, worker: str, function: Callable[..., Value], *arguments: Any) -> Value:
         """On that worker or, if it is lost, on one other."""
@@ -141,11 +154,10 @@ def _ask(rows: Input, question: Callable[..., Any], *arguments: Any) -> Any:
     return question(rows.open(), *arguments)
 
 
-def _glance(path: Path) -> tuple[tuple[int, int], int]:
-    """The file's size with a checksum of its start, and when it was written."""
+def _glance(path: Path) -> Glance:
     try:
         with path.open("rb") as file:
             status = path.stat()
-            return (status.st_size, zlib.crc32(file.read(MB))), status.st_mtime_ns
+            return Glance((status.st_size, zlib.crc32(file.read(MB))), status.st_mtime_ns)
     except OSError as error:
         raise TunelabError(f"Cannot read {path}: {error.strerror}. {_SAME_FILE}") from None

@@ -38,10 +38,6 @@ class LeasedProgress(Progress):
             self._add(session, self._kind, order=self.order, lease=self._lease, **vars(commit))
 
     def _renew(self, session: Session) -> None:
-        table, mark = session.quote_table(self.checkpoint.table), session.placeholder
-        # A snapshot may still show the row after it has gone, but never with this new value.
-        entry, row = f'{{"kind":"lease","at":"{token_hex(8)}"}}', LEASE + self._lease
-        session.execute(f"UPDATE {table} SET entry = {mark} WHERE id = {mark}", [entry, row])
-        found = session.execute(f"SELECT entry FROM {table} WHERE id = {mark}", [row])
-        if [value for (value,) in found] != [entry]:
+        entry = f'{{"kind":"lease","at":"{token_hex(8)}"}}'
+        if not session.overwrite(self.checkpoint.table, LEASE + self._lease, "entry", entry):
             raise TunelabError("This writer may no longer commit: another has taken its place.")

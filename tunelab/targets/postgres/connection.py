@@ -192,6 +192,15 @@ class PostgresSession(ServerSession):
         kind = writers.InsertWriter if knobs.method == "insert" else writers.CopyWriter
         return kind(self, table, knobs)
 
+    def overwrite(self, table: Table, key: str, column: str, value: str) -> bool:
+        # Under SERIALIZABLE, an UPDATE's search would conflict with every other writer's rows.
+        by, field = self.quote(table.key[0]), self.quote(column)
+        sql = (
+            f"INSERT INTO {self.quote_table(table)} ({by}) VALUES (%s) "
+            f"ON CONFLICT ({by}) DO UPDATE SET {field} = %s RETURNING {field}"
+        )
+        return self.execute(sql, (key, value)) == [(value,)]
+
     def sign(self, name: str) -> None:
         self.execute("SELECT set_config('application_name', %s, false)", (f"tunelab {name}",))
 
