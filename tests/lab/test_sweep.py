@@ -162,6 +162,11 @@ def test_generated_file_has_the_generated_rows(shape):
     assert direct.stored.info.data.checksums == generated.stored.info.data.checksums
 
 
+def test_generate_does_not_write_csv_under_another_format_s_name():
+    with pytest.raises(TunelabError, match=r"writes plain CSV, so name the file rows\.csv"):
+        api.generate("orders", 10, "rows.parquet")
+
+
 def test_sweep_too_large_for_the_disk_is_refused_before_it_starts():
     with pytest.raises(TunelabError, match=r"needs about .* of disk space"):
         sweep("data: {generate: wide, rows: 9000000M}")

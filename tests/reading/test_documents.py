@@ -14,10 +14,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.reading.support import REDIRECT, read, read_text, saved
+from tunelab import api
 from tunelab.engine.convert.nested import describe
 from tunelab.engine.convert.printing import to_text
 from tunelab.engine.sources import json_files, xml_files
-from tunelab.errors import BadRow, UsageError
+from tunelab.errors import BadRow, TunelabError, UsageError
 
 BLOCK_SIZES = [7, 90, 2**20]
 NUMBERS = ["0", "-0", "1.10", "1E+5", "-2.5e-07", "9" * 40, "NaN", "-Infinity"]
@@ -254,3 +255,10 @@ def test_nested_arrow_values_are_spelled_as_the_json_module_spells_them(kind, va
     nested = pa.struct({'é"': pa.list_(kind), "m": pa.map_(pa.string(), kind)})
     array = pa.array(data.draw(st.lists(rows | st.none(), min_size=2, max_size=5)), nested)[1:]
     assert to_text(array).to_pylist() == list(map(describe, array.to_pylist()))
+
+
+@pytest.mark.parametrize("seconds", [10**12, 10**17])
+def test_a_nested_timestamp_outside_the_calendar_is_explained(seconds):
+    rows = pa.table({"seen": pa.array([[seconds]], pa.list_(pa.timestamp("s")))})
+    with pytest.raises(TunelabError, match="outside the years 1 to 9999"):
+        api.load(rows, "sqlite:///a.db", "t")

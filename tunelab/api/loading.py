@@ -139,6 +139,8 @@ def generate(shape: str, rows: int, output: str | PathLike[str], seed: int = 1) 
 
     if shape not in SHAPES:
         raise UsageError(f"There is no shape '{shape}'. {suggest(shape, SHAPES)}")
+    if Path(output).suffix.lower() not in (".csv", ".txt", ""):
+        raise UsageError(f"generate writes plain CSV, so name the file {Path(output).stem}.csv.")
     if Path(output).exists():
         raise UsageError(f"{output} exists. Remove it, or name another file.")
     GeneratedSource(shape, rows, seed).write_csv(Path(output))

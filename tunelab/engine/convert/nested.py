@@ -7,7 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tunelab.columns import Column, Kind
 from tunelab.engine.convert.arrays import is_true, only, present, repeated, text_bytes
+from tunelab.engine.convert.fitted import try_cast
+from tunelab.engine.convert.moments import already_fits
+from tunelab.errors import TunelabError
 from tunelab.targets.arrays import to_arrow
 from tunelab.targets.encoding import raw_values
 
@@ -67,7 +71,13 @@ def _scalars(values: pa.Array) -> pa.Array:
     if pa.types.is_decimal(kind):
         return _quoted(values.cast(pa.string()))
     if pa.types.is_timestamp(kind) and kind.unit != "ns" and kind.tz in (None, "UTC"):
-        text = values.cast(pa.timestamp("us", kind.tz)).view(pa.timestamp("us")).cast(pa.string())
+        moments = try_cast(values, pa.timestamp("us", kind.tz))
+        if moments is None or not already_fits(moments, Column("", Kind.TIMESTAMP)):
+            raise TunelabError(
+                "A timestamp inside a list or a struct lies outside the years 1 to 9999. "
+                "Check its unit where the file was written."
+            )
+        text = moments.view(pa.timestamp("us")).cast(pa.string())
         return _joined(
             '"', pc.replace_substring(text, ".000000", ""), '+00:00"' if kind.tz else '"'
         )
