@@ -40,16 +40,15 @@ def _serve(kind, arguments, options, folder, pipe):
 
 
 class LocalCluster:
-    def __init__(self, workers, security=None):
+    def __init__(self, workers):
         self._context = multiprocessing.get_context(
             "spawn" if sys.platform == "win32" else "forkserver"
         )
         if sys.platform != "win32":
             self._context.set_forkserver_preload(_PRELOADED)
         self._folder = tempfile.TemporaryDirectory()
-        self._security = {"security": security, "protocol": "tls"} if security else {}
         self.scheduler, self.address = self._start(distributed.Scheduler, port=0)
-        self.client = distributed.Client(self.address, set_as_default=False, security=security)
+        self.client = distributed.Client(self.address, set_as_default=False)
         self.workers = {}
         self.scale(workers)
 
@@ -87,7 +86,7 @@ class LocalCluster:
 
     def _start(self, kind, *arguments, **options):
         ours, theirs = self._context.Pipe()
-        given = (kind, arguments, options | self._security, self._folder.name, theirs)
+        given = (kind, arguments, options, self._folder.name, theirs)
         process = self._context.Process(target=_serve, args=given, daemon=True)
         process.start()
         theirs.close()

@@ -57,13 +57,10 @@ class SpareSessions:
 
     @contextmanager
     def around(self, needs_alone: NeedsAlone) -> Iterator[None]:
-        """Around a task. A flow that fails may drop the tables that it made."""
+        """Around a task, beside which flows may leave more."""
         self.close(needs_alone)
         try:
             yield
-        except BaseException:
-            needs_alone = "all"
-            raise
         finally:
             self.close(needs_alone)
 
