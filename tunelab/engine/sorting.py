@@ -35,6 +35,8 @@ MOST_HELD_BYTES = 512 * MB
 # A merge has one or two pieces of each of its runs in memory.
 _PIECE_BYTES = MB
 _MOST_RUNS = 32
+# From so many columns on, a piece costs more by its columns than by its bytes.
+_MANY_COLUMNS = 100
 # With more, Arrow orders the marks sooner than DuckDB does the keys, and in less memory.
 _FEW_KEYS = 3
 
@@ -76,26 +78,34 @@ class SortedRows:
     def __init__(self, batches: Iterable[Batch]) -> None:
         self._batches = filter(len, batches)
         self._at_hand: Batch | None = None
+        self._taken = 0  # of those, at their start
         self._enough = 1
         self.read_on()
 
     @property
+    def _left(self) -> int:
+        return len(self._at_hand or ()) - self._taken
+
+    @property
     def last_mark(self) -> bytes | None:
         """Of the rows at hand. After `read_on`, None is the end."""
-        return bytes(self._at_hand.origin[MARK][-1].as_py()) if self._at_hand else None
+        if self._at_hand is None or not self._left:
+            return None
+        return bytes(self._at_hand.origin[MARK][-1].as_py())
 
     def take_below(self, mark: bytes, or_equal: bool) -> Batch:
         assert self._at_hand
-        bisect = bisect_right if or_equal else bisect_left
-        count = bisect(self._at_hand.origin[MARK], mark, key=lambda other: other.as_py())
-        taken, self._at_hand = self._at_hand.slice(0, count), self._at_hand.slice(count)
-        return taken
+        bisect, start = bisect_right if or_equal else bisect_left, self._taken
+        self._taken = bisect(self._at_hand.origin[MARK], mark, start, key=lambda one: one.as_py())
+        return self._at_hand.slice(start, self._taken - start)
 
     def read_on(self) -> None:
         """Once few rows are left, so that no step of a merge is much smaller than a batch."""
-        if len(self._at_hand or ()) < self._enough and (more := next(self._batches, None)):
-            self._at_hand = _concatenated([self._at_hand, more]) if self._at_hand else more
+        if self._left < self._enough and (more := next(self._batches, None)):
             self._enough = len(more) // 2 + 1
+            if self._at_hand and self._left:
+                more = _concatenated([self._at_hand.slice(self._taken), more])
+            self._at_hand, self._taken = more, 0
 
 
 def merged(inputs: Iterable[Iterable[Batch]], unique: bool = False) -> Iterator[Batch]:
@@ -147,13 +157,13 @@ def in_order(
                 used = for_few() if for_few and is_small else connection()
                 yield from _cut(_sorted(used, held, keys, unique, marked=False), BUFFER_BYTES)
                 return
-            pieces = _cut(_sorted(connection(), held, keys, unique, marked=True), _PIECE_BYTES)
+            pieces = _pieces(_sorted(connection(), held, keys, unique, marked=True))
             levels[0].append(Spool.of(pieces, folder()))
             for level, runs in enumerate(levels):
                 if len(runs) == _MOST_RUNS:
                     if runs is levels[-1]:
                         levels.append([])
-                    levels[level + 1].append(Spool.of(_pieces(runs, unique, check), folder()))
+                    levels[level + 1].append(Spool.of(_one_run(runs, unique, check), folder()))
                     runs.clear()
         oldest_first = (run for runs in reversed(levels) for run in runs)
         yield from map(without_marks, merged(oldest_first, unique))
@@ -170,7 +180,8 @@ def _runs(
             yield held, False
             held, size = [], 0
         held.append(batch)
-        size += _bytes(batch) + 2 * key_columns(batch, keys).nbytes  # for DuckDB, and the marks
+        copies = 2 if len(keys) <= _FEW_KEYS else 1  # of the keys: the marks, and DuckDB's
+        size += _bytes(batch) + copies * key_columns(batch, keys).nbytes
     if held:
         yield held, True
 
@@ -213,12 +224,16 @@ def _without_repeats(order: pa.Array, marks: pa.Array) -> pa.Array:
     return pa.concat_arrays([order[:1], order[1:].filter(pc.not_equal(ordered[1:], ordered[:-1]))])
 
 
-def _pieces(runs: Sequence[Spool], unique: bool, check: Callable[[], None]) -> Iterator[Batch]:
+def _one_run(runs: Sequence[Spool], unique: bool, check: Callable[[], None]) -> Iterator[Batch]:
     for batch in merged(runs, unique):
         check()
-        yield from _cut(batch, _PIECE_BYTES)
+        yield from _pieces(batch)
     for run in runs:
         run.remove()
+
+
+def _pieces(batch: Batch) -> Iterator[Batch]:
+    return _cut(batch, _PIECE_BYTES * (2 if batch.rows.num_columns >= _MANY_COLUMNS else 1))
 
 
 def _cut(batch: Batch, size: int) -> Iterator[Batch]:
