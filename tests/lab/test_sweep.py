@@ -303,3 +303,9 @@ def test_disturbed_trial_is_kept_uncounted_and_run_again(monkeypatch):
     assert (spoilt.disturbed, again.disturbed) == ("A backup ran.", None)
     assert (again.knobs, again.round) == (spoilt.knobs, spoilt.round)
     assert len(swept_trials(results)) == 6
+
+
+def test_a_row_that_is_left_out_of_the_data_is_named():
+    Path("sums.csv").write_text("item,amount\n" + "a,2\n" * 5 + "Total,10\n")
+    (note,) = sweep("data: {file: sums.csv}").stored.info.notes
+    assert note.endswith("sums.csv, line 7 was left out as a row of totals.")

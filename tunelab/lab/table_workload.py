@@ -69,6 +69,7 @@ class TableWorkload(Workload):
         table = self._table.create(scratch)
         request = self._data.request(table, knobs)
         typed = self._data.typed(request)
+        self.notes = (*self.notes, *self._data.source.notes)  # known once it has been read
         names = [column.name for column in request.columns]
         with scratch.database.connect() as session:
             there = count_rows(session, table)
