@@ -7,7 +7,7 @@ import pytest
 from tests.support.flows import kept, run_flow
 from tunelab.engine import sorting
 from tunelab.engine.batch import Batch, make_origin
-from tunelab.engine.package import Derive, Join, Keep, Rows, Sort
+from tunelab.engine.package import Derive, Join, Keep, Lookup, Rows, Sort
 from tunelab.engine.sorting import SortKey, in_order
 from tunelab.units import MB
 
@@ -63,11 +63,18 @@ def test_long_rows_that_sort_together_come_in_buffers_of_the_usual_size(memory_l
     assert sum(sizes) > 50_000_000 and max(sizes) < 5 * MB
 
 
-@pytest.mark.parametrize("kind", ["inner", "full"])
-def test_one_long_row_that_many_rows_join_comes_in_buffers_of_the_usual_size(kind):
+@pytest.mark.parametrize(
+    "step",
+    [
+        Join("a, b", on="n"),
+        Join("a, b", on="n", type="full"),
+        Lookup("b", input="a", on="n", add="text"),
+    ],
+)
+def test_one_long_row_that_many_rows_match_comes_in_buffers_of_the_usual_size(step):
     right = pa.table({"n": np.arange(20_000), "text": ["x" * 100_000] + [""] * 19_999})
     sources = Rows(pa.table({"n": [0] * 500}), name="a"), Rows(right, name="b")
-    out = run_flow(*sources, Join("a, b", on="n", type=kind), Keep("out")).tables["out"]
+    out = run_flow(*sources, step, Keep("out")).tables["out"]
     assert out.nbytes > 50_000_000 and max(part.nbytes for part in out["text"].chunks) < 9 * MB
 
 

@@ -22,6 +22,11 @@ def row_sizes(*parts: pa.RecordBatch) -> Sizes:
     return np.diff(ends) + 8 * sum(part.num_columns for part in parts)
 
 
+def sizes_or_none(rows: pa.RecordBatch) -> Sizes:
+    """Each row's bytes, and last, for the number -1, those of a row of NULLs."""
+    return np.append(row_sizes(rows), 8 * rows.num_columns)
+
+
 def slices(sizes: Sizes, most_bytes: int) -> list[slice]:
     """Each goes over the limit by less than its last row."""
     starts = np.cumsum(sizes) - sizes

@@ -33,11 +33,11 @@ from tunelab.engine.flow.transforms.pairing import (
     Pairing,
     in_buffers,
     numbered,
-    sizes_or_none,
     with_values,
 )
 from tunelab.engine.flow.transforms.sorted_inputs import unsorted, verified, windows
 from tunelab.engine.flow.transforms.spilling import Pile, Spilling
+from tunelab.engine.row_sizes import sizes_or_none
 from tunelab.engine.sorting import MOST_HELD_BYTES, SortKey
 
 JoinSpec = TypeVar("JoinSpec", bound=Joining)

@@ -1,6 +1,7 @@
 """Rows that are found by their keys, a batch at a time, for lookups and joins."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -8,6 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tunelab.engine.hashing import combine, hash_values
+from tunelab.engine.row_sizes import Sizes, sizes_or_none
 from tunelab.targets.encoding import raw_values
 
 Numbers = NDArray[np.int64]
@@ -34,6 +36,11 @@ class KeyIndex:
     def find(self, keys: Sequence[pa.Array]) -> Numbers:
         """For each key the number of its row, or -1."""
         return self._table.find(keys)
+
+    @cached_property
+    def sizes(self) -> Sizes:
+        """In bytes, for each number that `find` gives."""
+        return sizes_or_none(self.rows)
 
 
 def _table_of(keys: Sequence[pa.Array]) -> "_DirectTable | _HashTable":

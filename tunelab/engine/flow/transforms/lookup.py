@@ -31,8 +31,9 @@ from tunelab.engine.flow.operators import ERRORS, MAIN, Operator, Outputs, Stage
 from tunelab.engine.flow.row_errors import fitted
 from tunelab.engine.flow.scope import Connection
 from tunelab.engine.flow.transforms.columns import assemble
-from tunelab.engine.flow.transforms.key_index import KeyIndex, first_of_each_key
+from tunelab.engine.flow.transforms.key_index import KeyIndex, Numbers, first_of_each_key
 from tunelab.engine.flow.transforms.matching import Match
+from tunelab.engine.flow.transforms.pairing import in_buffers
 from tunelab.engine.flow.transforms.partial_cache import PartialCache
 from tunelab.engine.flow.transforms.reference import SEARCHABLE, Reference
 from tunelab.knobs import parse_knob
@@ -97,10 +98,16 @@ class _Looking(Operator[Lookup]):
     def look_up(self, batch: Batch) -> Outputs:
         asked = self._match.keys(batch, self._match.left)
         index = self.index_for(asked)
-        found = index.find(asked)
+        found, added = index.find(asked), index.rows.columns[len(asked) :]
+        for some in in_buffers(index.sizes[found]):  # many rows may find one long value
+            yield from self._add(
+                batch.slice(some.start, some.stop - some.start), added, found[some]
+            )
+
+    def _add(self, batch: Batch, added: Sequence[pa.Array], found: Numbers) -> Outputs:
         missed = found < 0
         places = pa.array(found, mask=missed if missed.any() else None)
-        values = [column.take(places) for column in index.rows.columns[len(asked) :]]
+        values = [column.take(places) for column in added]
         made = dict(zip(names_of(self._added), values, strict=True))
         rows, errors = assemble(self.columns, batch.rows, made), self.row_errors(batch)
         if self.is_connected(NO_MATCH) or self.spec.no_match == "drop":

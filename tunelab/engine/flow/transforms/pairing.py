@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from tunelab.engine.batch import Batch
 from tunelab.engine.flow.transforms.key_index import KeyIndex, Numbers
-from tunelab.engine.row_sizes import Sizes, row_sizes, slices
+from tunelab.engine.row_sizes import Sizes, sizes_or_none, slices
 from tunelab.engine.sorting import BUFFER_BYTES
 
 NO_ROW = 2**62  # sorts after the number of any
@@ -60,11 +60,6 @@ def numbered(arrays: Sequence[pa.Array]) -> pa.RecordBatch:
 
 def in_buffers(sizes: Sizes) -> list[slice]:
     return slices(sizes, 2 * BUFFER_BYTES)
-
-
-def sizes_or_none(rows: pa.RecordBatch) -> Sizes:
-    """Each row's bytes, and last, for the number -1, those of a row of NULLs."""
-    return np.append(row_sizes(rows), 8 * rows.num_columns)
 
 
 def with_values(
