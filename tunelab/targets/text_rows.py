@@ -15,6 +15,7 @@ from tunelab.targets.encoding import (
     null_mask,
     value_offsets,
 )
+from tunelab.targets.iso_text import date_text, timestamp_text
 
 _NULL = "\\N"
 # The backslash comes first, because the other escapes add backslashes.
@@ -22,16 +23,14 @@ _ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
 
 
 def encode_text(
-    columns: Sequence[Column], batch: pa.RecordBatch, hex_prefix: bytes = b"", utc: bytes = b""
+    columns: Sequence[Column], batch: pa.RecordBatch, hex_prefix: bytes = b""
 ) -> pa.RecordBatch:
-    """One line for each row. Binary values follow `hex_prefix`, and `utc` follows a UTC time."""
+    """One line for each row. Binary values follow `hex_prefix`."""
     fields = []
     for column, values in zip(columns, batch.columns, strict=True):
-        text = _as_text(column.kind, values)
+        text = _as_text(column, values)
         if column.kind is Kind.BINARY and hex_prefix:
             text = surrounded(hex_prefix, text, b"")
-        elif column.kind is Kind.TIMESTAMP_TZ and utc:
-            text = surrounded(b"", text, utc)
         fields.append(text.view(pa.binary()))
     fields[-1] = _join([fields[-1], _scalar(b"")], b"\n")
     return pa.record_batch([_join(fields, b"\t")], names=["row"])
@@ -46,8 +45,8 @@ def _with_nulls_of(original: pa.Array, values: pa.Array) -> pa.Array:
     return pa.Array.from_buffers(values.type, len(values), [validity, *values.buffers()[1:]])
 
 
-def _as_text(kind: Kind, values: pa.Array) -> pa.Array:
-    match kind:
+def _as_text(column: Column, values: pa.Array) -> pa.Array:
+    match column.kind:
         case Kind.TEXT | Kind.OTHER:
             return _escaped(values)
         case Kind.BINARY:
@@ -61,8 +60,10 @@ def _as_text(kind: Kind, values: pa.Array) -> pa.Array:
         case Kind.FLOAT:
             # MariaDB reads a double first, and the shortest digits of the largest float exceed it.
             values = values.cast(pa.float64())
-        case Kind.TIMESTAMP_TZ:
-            values = values.view(pa.timestamp("us"))
+        case Kind.DATE:
+            return date_text(values)
+        case Kind.TIMESTAMP | Kind.TIMESTAMP_TZ:
+            return timestamp_text(column, values)
     return values.cast(pa.string())
 
 

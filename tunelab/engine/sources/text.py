@@ -24,9 +24,9 @@ from tunelab.errors import TunelabError, UsageError, suggest
 from tunelab.file_options import FileOptions
 from tunelab.targets.arrays import to_arrow
 
-# Every call on a piece hands the GIL around, so larger pieces are faster, up to about 9 MB. Memory
-# grows with the pieces of all the threads together.
-LARGEST_PIECE_BYTES = 15 * 2**20 // max(THREADS, 2)
+# Every call on a piece hands the GIL around, so larger pieces are faster. But memory grows with the
+# pieces of all the threads together.
+LARGEST_PIECE_BYTES = 14 * 2**20 // max(THREADS, 2)
 PIECE_BYTES = 9 * 2**20 // max(THREADS, 2)
 _SURVEY_BYTES = 2**19
 

@@ -1,7 +1,6 @@
 """Rows in the forms that cost the server least: lines for LOAD DATA, and arrays of parameters."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -49,8 +48,7 @@ def encode_lines(columns: Sequence[Column], batch: pa.RecordBatch) -> pa.RecordB
     columns = [
         replace(c, kind=Kind.TIMESTAMP) if c.kind is Kind.TIMESTAMP_TZ else c for c in columns
     ]
-    arrays = [_without_idle_digits(values) for values in batch.columns]
-    return encode_text(columns, pa.record_batch(arrays, names=batch.schema.names))
+    return encode_text(columns, batch)
 
 
 def encode_parameters(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -125,14 +123,3 @@ def _calendar_fields(values: pa.Array) -> Bytes:
     seconds, fraction = np.divmod(time, 1_000_000)
     clock = (part.astype("u1") for part in (seconds // 3600, seconds // 60 % 60, seconds % 60))
     return side_by_side(b"\x0b", *date, *clock, fraction.astype("<u4"))
-
-
-def _without_idle_digits(values: pa.Array) -> pa.Array:
-    """Timestamps in the coarsest unit that holds them all, and without their zone, which is UTC."""
-    if not pa.types.is_timestamp(values.type):
-        return values
-    values = values.view(pa.timestamp(values.type.unit))
-    for unit in ("s", "ms"):
-        with suppress(pa.ArrowInvalid):
-            return values.cast(pa.timestamp(unit))
-    return values

@@ -38,7 +38,7 @@ def encoder(table: Table, knobs: Knobs) -> Encoder:
         return unencoded
     if _copies_binary(table):
         return partial(encode_binary, table.columns)
-    return partial(encode_text, table.columns, hex_prefix=b"\\\\x", utc=b"+00")
+    return partial(encode_text, table.columns, hex_prefix=b"\\\\x")
 
 
 def begin_statements(table: Table, knobs: Knobs) -> list[str]:

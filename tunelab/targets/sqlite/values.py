@@ -12,9 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tunelab.columns import Column, Kind, ValueCheck
+from tunelab.targets import iso_text
 from tunelab.targets.arrays import to_arrow, uuid_text
 from tunelab.targets.encoding import null_mask, raw_values
-from tunelab.targets.sqlite import decimals, iso_text
+from tunelab.targets.sqlite import decimals
 from tunelab.targets.sqlite.declared_types import REAL_DIGITS, affinity, declared_type
 
 _DAYS = (-719_162, 2_932_897)  # from 1970: 0001-01-01, and the day after 9999-12-31

@@ -1,4 +1,4 @@
-"""Dates and times as the text that SQLite's functions read, made by table look-ups.
+"""Dates and times of the years 1 to 9999 as ISO text, made by table look-ups.
 
 A fraction has no digits where it is zero, and otherwise three, six or seven: the fewest that hold
 it. One value so has one spelling, and spellings sort as their values do.
