@@ -40,7 +40,7 @@ def to_strings(offsets: NDArray[Any], data: Any, valid: Valid = None) -> pa.Arra
 def numbers_at(data: Any, places: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
     """The value of that type which starts at each place."""
     count = len(data) - np.dtype(dtype).itemsize + 1
-    return np.ndarray(count, dtype, data, strides=1)[places]
+    return np.asarray(np.ndarray(count, dtype, data, strides=1)[places])
 
 
 def cut_out(data: Any, starts: NDArray[Any], ends: NDArray[Any], valid: Valid = None) -> pa.Array:
