@@ -56,7 +56,7 @@ def test_sqlite(cluster, sqlite_url):
 
 def test_a_missing_extra(postgres, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with refused(postgres, r"\[dask\]", UsageError):
+    with refused(postgres, r"pip install .dask\[distributed\]", UsageError):
         postgres.load()
 
 
