@@ -5,8 +5,8 @@ r"""tunelab against its peers: one CSV file into an existing, empty table, whole
     pytest tests/benchmarks/test_load.py --targets=sqlite,postgres --shapes=orders --rows=2M \
         --contenders=import,psql --rounds=5
 
-The contenders beside tunelab are api, writers, array, encoded, streams, polars, adbc, duckdb,
-import, pandas, psql and client. `--benchmark-json=FILE` keeps every run's figures.
+The contenders beside tunelab are api, writers, array, arrays, encoded, streams, polars, adbc,
+duckdb, import, pandas, psql and client. `--benchmark-json=FILE` keeps every run's figures.
 """
 
 import time

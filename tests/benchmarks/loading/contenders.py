@@ -203,6 +203,12 @@ ENTRIES = {
         _WRITERS,
         _API,
         Entry("array", "tunelab, method=array", "ours", _tunelab("--set", "method=array")),
+        Entry(
+            "arrays",
+            "tunelab, method=array, writers=2",
+            "ours",
+            _tunelab("--set", "method=array", "--set", "writers=2"),
+        ),
         Entry("client", "the client's LOAD DATA", "peer", _load_data, ("mariadb",)),
         _PANDAS,
     ],

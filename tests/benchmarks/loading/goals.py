@@ -33,6 +33,7 @@ GOALS = {
         Goal("never slower than LOAD DATA", "tunelab", ("client",), 1, every_shape=True),
         Goal("the same with method=array", "array", ("client",), 1, every_shape=True),
         Goal("1.3x LOAD DATA with two writers", "writers", ("client",), 1.3),
+        Goal("the same with method=array", "arrays", ("client",), 1.3),
         Goal("8x pandas", "tunelab", ("pandas",), 8),
     ],
 }
