@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from tests.reading.support import REDIRECT, read, read_text, saved
 from tunelab import api
+from tunelab.columns import Kind
 from tunelab.engine.convert.nested import describe
 from tunelab.engine.convert.printing import to_text
 from tunelab.engine.sources import json_files, xml_files
@@ -147,12 +148,12 @@ def test_a_damaged_document_fails_at_the_line_of_the_damage(monkeypatch, size):
 
 
 @pytest.mark.parametrize("size", BLOCK_SIZES)
-def test_a_group_without_the_path_is_an_error(monkeypatch, size):
+@pytest.mark.parametrize("end", ["\n", "\r"])
+def test_a_group_without_the_path_is_an_error(monkeypatch, size, end):
     monkeypatch.setattr(json_files, "_BLOCK_BYTES", size)
     with pytest.raises(UsageError, match="line 2: no key 'r'"):
-        saved(
-            '[{"r": [{"a": 1}]},\n{"x": 1, "y": 2}, {"r": []}]', "a.json", record_path="r"
-        ).fields()
+        text = '[{"r": [{"a": 1}]},' + end + '{"x": 1, "y": 2}, {"r": []}]'
+        saved(text, "a.json", record_path="r").fields()
 
 
 def test_a_pickled_source_parses_its_file_again_and_another_does_not():
@@ -228,6 +229,49 @@ def test_an_element_does_not_seem_to_repeat_where_a_block_ends_in_it(monkeypatch
         monkeypatch.setattr(xml_files, "_BLOCK_BYTES", size)
         with pytest.raises(UsageError, match="several lists of records: a, b"):
             saved(f'<t><a n="1"><![CDATA[{"x" * 90}]]></a><b n="2"/></t>', "a.xml").fields()
+
+
+# Each bar is a line end.
+DOCUMENTS_WITH_A_FAULT = {
+    "JSON value": ("a.json", '[|{"a": 1},||{"a": "x"}|]', 4),
+    "JSON record": ("a.json", '[|{"a": 1},||7|]', 4),
+    "JSON syntax": ("a.json", '[|{"a": 1},|{"é":|x}]', 4),
+    "JSON string": ("a.json", '[|{"a": 1},|{"a": "|"}]', 3),
+    "JSON end": ("a.json", '[|{"a": 1},|{"a":|', 4),
+    "JSON depth": ("a.json", '[|{"a": 1},|' + "[" * 300, 3),
+    "JSON after blank lines": ("a.json", "|" * 20 + '[{"a": "x"}]', 21),
+    "JSON documents": ("a.json", '{|"a": 1}||{|"a": "x"}', 4),
+    "JSON Lines": ("a.jsonl", '{"a": 1}||{"a": x}|', 3),
+    "XML value": ("a.xml", '<t>|<r|a="1"/><!--|-->|<r a="x"/>|</t>', 5),
+    "XML syntax": ("a.xml", '<t>|<r a="1"/>|<r a="2">|</t>', 4),
+    "XML entity": ("a.xml", '||<!DOCTYPE t [|<!ENTITY a "b">|]><t/>', 4),
+    "XML depth": ("a.xml", '<t>|<r a="1"/>|' + "<a>" * 200, 3),
+    "XML after its end": ("a.xml", '<t><r a="1"/></t>' + "|" * 20 + "x", 21),
+}
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"], ids=["LF", "CRLF", "CR"])
+@pytest.mark.parametrize("fault", DOCUMENTS_WITH_A_FAULT)
+def test_a_fault_has_its_line_whatever_ends_the_lines(monkeypatch, fault, end):
+    name, text, line = DOCUMENTS_WITH_A_FAULT[fault]
+    for size in [5, *BLOCK_SIZES]:
+        monkeypatch.setattr(json_files, "_BLOCK_BYTES", size)
+        monkeypatch.setattr(xml_files, "_BLOCK_BYTES", size)
+        with pytest.raises(BadRow) as caught:
+            read(saved(text.replace("|", end), name), [Kind.INTEGER])
+        assert caught.value.line == line
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.json", '[\r{"a": 1},\n\r{"a": 2},\r\r\n{"a": 3}]\r'),
+        ("a.xml", '<t>\r<r a="1"/>\n\r<r a="2"/>\r\r\n<r a="3"/></t>\r'),
+    ],
+)
+def test_a_document_may_mix_its_line_ends(name, text, encoding):
+    assert read(saved(text.encode(encoding), name)).lines == [2, 4, 6]
 
 
 MOMENTS = st.datetimes(datetime(1900, 1, 1), datetime(2200, 1, 1)) | st.just(datetime(2024, 1, 1))

@@ -11,11 +11,17 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from tunelab.engine.convert.arrays import Integers, Mask
-from tunelab.engine.sources import bits, limits
+from tunelab.engine.sources import limits
 from tunelab.engine.sources.documents import Steps, several_lists
 from tunelab.engine.sources.json_records import Found
 from tunelab.engine.sources.json_tokens import COMMA, KEY, LIST, OBJECT, WORD, Tokens, key_of
-from tunelab.engine.sources.markup import OUTSIDE, distinct, in_spans
+from tunelab.engine.sources.markup import (
+    OUTSIDE,
+    distinct,
+    in_spans,
+    line_ends,
+    with_whole_line_ends,
+)
 from tunelab.errors import BadRow, UsageError, suggest
 from tunelab.targets.arrays import cut_out
 
@@ -36,11 +42,12 @@ class _Block:
 
     def __init__(self, data: bytes, line: int, final: bool, source: str) -> None:
         self.tokens, self.line, self.final, self.source = Tokens(data), line, final, source
+        self.line_ends = line_ends(data)
         self.records = _NOTHING
         self.with_key: dict[int, str] = {}  # open objects in which a step of the path was found
 
     def line_at(self, place: int) -> int:
-        return self.line + self.tokens.data.count(b"\n", 0, place)
+        return self.line + int(self.line_ends.searchsorted(place))
 
     def check(self) -> None:
         tokens = self.tokens
@@ -126,9 +133,8 @@ class _Block:
             place, problem = error.pos, problem_of(error)
         found = text[place : place + 40]
         reason = f"not valid JSON: {problem}" if found else "the JSON ends too early"
-        return BadRow(
-            self.source, self.line + text.count("\n", 0, place), None, found or None, reason
-        )
+        line = self.line + len(line_ends(text[:place].encode()))
+        return BadRow(self.source, line, None, found or None, reason)
 
 
 def _blocks(
@@ -136,7 +142,7 @@ def _blocks(
 ) -> Iterator[tuple[_Block, int]]:
     """Each with the place up to which it counts."""
     line, waiting, size, enough = 1, [], 0, 0
-    unread = filter(None, blocks)
+    unread = with_whole_line_ends(blocks)
     following = next(unread, None)
     while following is not None:
         waiting.append(following)
@@ -164,8 +170,7 @@ def values_at(blocks: Iterable[bytes], path: Steps, source: str) -> Iterator[Fou
         records = block.records[tokens.starts[block.records] < cut]
         if len(records):
             starts = tokens.starts[records]
-            line_ends = bits.sparse_positions(bits.find(tokens.data, b"\n"))
-            lines = block.line + line_ends.searchsorted(starts)
+            lines = block.line + block.line_ends.searchsorted(starts)
             yield Found(tokens, records, lines, starts, tokens.ends[records])
 
 

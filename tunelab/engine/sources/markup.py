@@ -1,6 +1,6 @@
-"""What JSON and XML have in common as text: marks that nest, and escapes."""
+"""What JSON and XML have in common as text: lines, marks that nest, and escapes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, cast
 
 import numpy as np
@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tunelab.engine.convert.arrays import Integers, Mask, strings, text_bytes
+from tunelab.engine.sources import bits
 from tunelab.engine.sources.bits import Bits
 from tunelab.targets.arrays import cut_out, to_arrow, to_strings
 from tunelab.targets.encoding import Bytes, raw_values, value_offsets
@@ -16,6 +17,26 @@ from tunelab.targets.encoding import Bytes, raw_values, value_offsets
 # byte, which UTF-8 never has.
 GONE = b"\xff"
 OUTSIDE = -1  # in place of a container, for what is in none
+
+
+def line_ends(data: bytes) -> Integers:
+    """Where each LF, CRLF and CR starts."""
+    ends = bits.find(data, b"\n")
+    if b"\r" in data:
+        returns = bits.find(data, b"\r")
+        ends = returns | (ends & ~bits.after(returns))
+    return bits.sparse_positions(ends)
+
+
+def with_whole_line_ends(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """None is empty, and none ends within a CRLF, whose halves would each count as a line end."""
+    held = b""
+    for block in filter(None, blocks):
+        text, held = held + block, b"\r" if block.endswith(b"\r") else b""
+        if text := text.removesuffix(held):
+            yield text
+    if held:
+        yield held
 
 
 def bits_of(flags: Mask) -> Bits:

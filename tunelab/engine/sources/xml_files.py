@@ -26,6 +26,7 @@ from tunelab.engine.sources.documents import (
     several_lists,
 )
 from tunelab.engine.sources.files import InputFile
+from tunelab.engine.sources.markup import with_whole_line_ends
 from tunelab.engine.sources.xml_records import Defaults, xml_records
 from tunelab.engine.sources.xml_tags import Tags, local
 from tunelab.errors import BadRow, UsageError, suggest
@@ -119,7 +120,7 @@ class XmlSource(DocumentSource):
             self.options = replace(options, encoding=declared[1].decode())
 
     def _blocks(self) -> Iterator[bytes]:
-        yield from filter(None, self._file.utf8_blocks(self.options.encoding, _BLOCK_BYTES))
+        yield from with_whole_line_ends(self._file.utf8_blocks(self.options.encoding, _BLOCK_BYTES))
         yield b""
 
     def parse(self, keep_raw: bool) -> Iterator[Records]:

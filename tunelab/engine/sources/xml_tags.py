@@ -16,6 +16,7 @@ from tunelab.engine.sources.markup import (
     cut_text,
     distinct,
     in_spans,
+    line_ends,
     places_in,
     respell,
 )
@@ -54,7 +55,7 @@ class Tags:
         if b"\r" in data:
             data = data.replace(b"\r\n", GONE + b"\n").replace(b"\r", b"\n")
         self._unified, self._view = data, np.frombuffer(data, np.uint8)
-        self._line_ends = bits.sparse_positions(bits.find(data, b"\n"))
+        self._line_ends = line_ends(data)
         self._find_tags()
         self._find_elements()
 
