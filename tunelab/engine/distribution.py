@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tunelab.engine.batch import Batch
 from tunelab.engine.hashing import combine, hash_values
+from tunelab.engine.instants import as_key
 from tunelab.engine.spool import Spool
 from tunelab.knobs import Knobs
 
@@ -48,7 +49,10 @@ def distribute(
 
 
 def _by_hash(key: Sequence[str], writers: int) -> Chooser:
-    return lambda batch: combine(hash_values(batch.rows[name]) for name in key) % np.uint64(writers)
+    def choose(batch: Batch) -> NDArray[np.integer]:
+        return combine(hash_values(as_key(batch.rows[name])) for name in key) % np.uint64(writers)
+
+    return choose
 
 
 def _by_range(spool: Spool, column: str, writers: int) -> Chooser:

@@ -20,6 +20,7 @@ import pyarrow.compute as pc
 
 from tunelab.engine import duck
 from tunelab.engine.batch import Batch
+from tunelab.engine.instants import as_key
 from tunelab.engine.row_sizes import row_sizes, slices
 from tunelab.engine.spool import Spool, spool_folder
 from tunelab.targets.arrays import to_arrow
@@ -53,7 +54,7 @@ class SortKey:
 
 def key_columns(batch: Batch, keys: Sequence[SortKey]) -> pa.RecordBatch:
     """Under the names that `mark_sql` has for them."""
-    return pa.record_batch({f"c{key.position}": batch.rows[key.position] for key in keys})
+    return pa.record_batch({f"c{key.position}": as_key(batch.rows[key.position]) for key in keys})
 
 
 def mark_sql(keys: Sequence[SortKey]) -> str:

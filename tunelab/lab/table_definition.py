@@ -10,6 +10,7 @@ import numpy as np
 
 from tunelab.columns import Table
 from tunelab.engine.hashing import hash_values
+from tunelab.engine.instants import as_key
 from tunelab.engine.load import resolve_key
 from tunelab.engine.sources.base import Request
 from tunelab.errors import UsageError
@@ -82,5 +83,5 @@ def _first_column_is_unique(dataset: Dataset) -> bool:
     for batch in dataset.look(Request((dataset.source.fields()[0],), dataset.columns[:1])):
         if batch.rows.column(0).null_count:
             return False
-        hashes.append(hash_values(batch.rows.column(0)))
+        hashes.append(hash_values(as_key(batch.rows.column(0))))
     return bool(np.diff(np.sort(np.concatenate(hashes))).all())

@@ -22,6 +22,7 @@ from tunelab.engine.flow.names import (
 from tunelab.engine.flow.operators import MAIN, Outputs
 from tunelab.engine.flow.row_errors import fitted
 from tunelab.engine.flow.transforms.spilling import Spilling
+from tunelab.engine.instants import as_key
 from tunelab.engine.sorting import SortKey
 from tunelab.yaml_files import MistakeAt
 
@@ -61,12 +62,19 @@ class Aggregator(Spilling[Aggregate]):
         def flat(rows: pa.RecordBatch) -> pa.RecordBatch:
             result = for_sql(rows, used)
             for number, group in enumerate(self._groups):
-                result = result.append_column(f":{number}", rows[group.name])
+                result = result.append_column(f":{number}", as_key(rows[group.name]))
+                if group.keeps_offset:
+                    result = result.append_column(f":written{number}", rows[group.name])
             return result
 
         groups = [f'":{number}"' for number in range(len(self._groups))]
+        # The rows of a group may have several offsets, of which it shows the lowest.
+        shown = [
+            f'min(":written{number}")' if group.keeps_offset else groups[number]
+            for number, group in enumerate(self._groups)
+        ]
         items = [f'{f.sql} AS ":made{number}"' for number, f in enumerate(formulas)]
-        sql = f'SELECT {", ".join([*groups, *items])}, count(*) AS ":rows" FROM incoming'
+        sql = f'SELECT {", ".join([*shown, *items])}, count(*) AS ":rows" FROM incoming'
         if groups:
             sql += f" GROUP BY {', '.join(groups)}"
         with self.database():

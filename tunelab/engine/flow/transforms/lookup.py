@@ -81,8 +81,12 @@ class _Looking(Operator[Lookup]):
         """Reference rows as an index takes them: their keys, and then the columns to add."""
         columns = [*self._match.columns, *self._added]
         columns = [replace(column, name=str(number)) for number, column in enumerate(columns)]
-        names = [*self._match.right, *self._taken]
-        parts = [fitted(batch, [batch.rows[n] for n in names], columns) for batch in batches]
+        parts = []
+        for batch in batches:
+            added = [batch.rows[name] for name in self._taken]
+            parts.append(
+                fitted(batch, [*self._match.keys(batch, self._match.right), *added], columns)
+            )
         return pa.concat_batches(parts or [pa.RecordBatch.from_pylist([], arrow_schema(columns))])
 
     def indexed(self, rows: pa.RecordBatch) -> KeyIndex:

@@ -10,6 +10,7 @@ from tunelab.engine.batch import Batch
 from tunelab.engine.flow.column_types import common_type, loosened, spell_type
 from tunelab.engine.flow.names import Columns, at, find_column
 from tunelab.engine.flow.row_errors import fitted
+from tunelab.engine.instants import as_key
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ class Match:
     def keys(self, batch: Batch, names: Sequence[str]) -> list[pa.Array]:
         """One side's keys, in the types in which they are compared."""
         columns = [replace(c, name=name) for c, name in zip(self.columns, names, strict=True)]
-        return list(fitted(batch, [batch.rows[name] for name in names], columns).columns)
+        keys = fitted(batch, [batch.rows[name] for name in names], columns)
+        return list(map(as_key, keys.columns))
 
 
 def _common_key(one: Column, other: Column) -> Column:

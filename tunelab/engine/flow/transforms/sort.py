@@ -92,7 +92,7 @@ class Sorter(Sorting[Sort]):
 
     def apply(self, batch: Batch) -> Outputs:
         if self.spec.unique:
-            first = first_of_each_key([batch.rows[key.position] for key in self._keys])
+            first = first_of_each_key(sorting.key_columns(batch, self._keys).columns)
             # What a buffer repeats need not be sorted, but leaving it out copies the rest.
             if 2 * first.sum() < len(first):
                 self.result.count("dropped", int((~first).sum()))

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tunelab.engine.batch import Batch
+from tunelab.engine.convert import row_text
 from tunelab.engine.flow.expressions import Evaluator
 from tunelab.engine.flow.transforms.spilling import Pile
 from tunelab.engine.sorting import (
@@ -27,12 +28,12 @@ def verified(
     """The batches with their marks. `complaint` is the reason given for a row out of order."""
     highest = pa.array([b""])
     for batch in batches:
-        values = key_columns(batch, keys)
-        (marks,) = sql.select([mark_sql(keys)], [], values)
+        (marks,) = sql.select([mark_sql(keys)], [], key_columns(batch, keys))
         if len(wrong := np.flatnonzero(pc.less(marks, pa.concat_arrays([highest, marks[:-1]])))):
             row = int(wrong[0])
             origin = batch.origin.slice(row, 1).to_pylist()[0]
-            key = ", ".join(str(array[row].as_py()) for array in values.columns)
+            written = batch.rows.select([key.position for key in keys]).slice(row, 1)
+            key = row_text(written)[0].as_py()
             raise BadRow(origin["source"], origin["line"], None, key, complaint)
         highest = marks[-1:]
         yield with_marks(batch, marks)

@@ -1,0 +1,15 @@
+"""A timestamp that keeps its offset is a key by its instant, as in SQL Server."""
+
+import numpy as np
+import pyarrow as pa
+
+from tunelab.columns import EXACT_TIMESTAMP
+
+
+def as_key(values: pa.Array) -> pa.Array:
+    """The values as they are compared, ordered and hashed: timestamps with an offset of zero."""
+    if values.type != EXACT_TIMESTAMP:
+        return values
+    moments, ticks, _ = values.flatten()
+    parts = [moments, ticks, pa.array(np.zeros(len(values), np.int16))]
+    return pa.StructArray.from_arrays(parts, fields=list(EXACT_TIMESTAMP), mask=values.is_null())
