@@ -244,6 +244,28 @@ def test_a_query_column_gets_a_type_that_holds_its_last_row_too(
     assert pa.Table.from_batches(result.batches)["v"].to_pylist()[-2:] == expected
 
 
+@pytest.mark.parametrize(
+    ("declared", "values", "kind", "expected"),
+    [
+        ("", [1, 2, 0.5], Kind.FLOAT, [1.0, 2.0, 0.5]),
+        ("", [2**60 + 1, 2, 0.5], Kind.TEXT, [str(2**60 + 1), "2", "0.5"]),
+        ("", [1, 0.5, "a", b"\xff"], Kind.BINARY, [b"1", b"0.5", b"a", b"\xff"]),
+        ("DATE", ["2024-03-01", None, 7], Kind.TEXT, ["2024-03-01", None, "7"]),
+        ("DECIMAL(5,2)", [1, 2.25, 123456], Kind.FLOAT, [1.0, 2.25, 123456.0]),
+        ("BLOB", [b"a", 1], Kind.BINARY, [b"a", b"1"]),
+    ],
+)
+def test_a_type_that_a_late_batch_calls_for_must_hold_the_earlier_ones(
+    session, declared, values, kind, expected
+):
+    session.execute(f"CREATE TABLE t (v {declared})")
+    for value in values:
+        session.execute("INSERT INTO t VALUES (?)", [value])
+    result = session.query("SELECT v, zeroblob(3000000) FROM t")
+    assert result.columns[0].kind == kind
+    assert [rows["v"].to_pylist() for rows in result.batches] == [[value] for value in expected]
+
+
 def test_an_empty_result_has_its_columns(session):
     session.execute("CREATE TABLE t (day DATE)")
     result = session.query("SELECT day, 1 + 1 AS sum FROM t")

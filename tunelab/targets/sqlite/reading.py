@@ -5,7 +5,7 @@ import pickle
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any, cast
+from typing import Any, cast
 from uuid import UUID
 
 import numpy as np
@@ -16,6 +16,7 @@ from tunelab.columns import EXACT_TIMESTAMP, Column, Kind, arrow_schema
 from tunelab.errors import DatabaseError
 from tunelab.targets.arrays import to_arrow
 from tunelab.targets.encoding import joined_bytes, null_mask, opposite, value_offsets
+from tunelab.targets.raw_rows import BATCH_BYTES
 from tunelab.targets.rows import Row
 from tunelab.targets.session import QueryResult
 from tunelab.targets.sqlite.declared_types import ANY_NUMBER, REAL_DIGITS, declared_column
@@ -26,7 +27,6 @@ from tunelab.targets.sqlite.storage_classes import (
     stored,
     stored_chunks,
 )
-from tunelab.units import MB
 
 _DOES_NOT_FIT = (ValueError, TypeError, OverflowError, pa.ArrowException)
 _UUID_LENGTH, _UUID_DASHES = 36, [8, 13, 18, 23]
@@ -46,22 +46,48 @@ def typed_result(rows: Iterator[Row], description: Sequence[tuple[str, str | Non
     aside first, and each column gets the first of its candidate types that holds all its values.
     """
     candidates = [_candidates(name, declared) for name, declared in description]
-    spool = SpooledTemporaryFile(8 * MB)  # noqa: SIM115 - closed when the batches end
-    chunks = 0
-    for chunk in stored_chunks(rows):
-        for choices, values in zip(candidates, chunk, strict=True):
-            choices[:] = [column for column in choices if _holds(column, values)]
-        pickle.dump(chunk, spool)
-        chunks += 1
+    spool = _Spool()
+    chunks = spool.keep(stored_chunks(rows))
+    while _ruled_out_late(candidates, chunks):
+        chunks = spool.chunks()
     columns = tuple(choices[0] for choices in candidates)
-    return QueryResult(columns, (_typed(chunk, columns) for chunk in _replayed(spool, chunks)))
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with spool.file:
+            yield from (_typed(chunk, columns) for chunk in spool.chunks())
+
+    return QueryResult(columns, batches())
 
 
-def _replayed(spool: IO[bytes], chunks: int) -> Iterator[list[Stored]]:
-    with spool:
-        spool.seek(0)
-        for _ in range(chunks):
-            yield pickle.load(spool)
+class _Spool:
+    """Chunks that are set aside, on disk unless they are few."""
+
+    def __init__(self) -> None:
+        self.file = SpooledTemporaryFile(BATCH_BYTES)  # noqa: SIM115 - closed when the batches end
+        self._count = 0
+
+    def keep(self, chunks: Iterator[list[Stored]]) -> Iterator[list[Stored]]:
+        for chunk in chunks:
+            pickle.dump(chunk, self.file, protocol=5)  # which copies no buffer
+            self._count += 1
+            yield chunk
+
+    def chunks(self) -> Iterator[list[Stored]]:
+        self.file.seek(0)
+        return (pickle.load(self.file) for _ in range(self._count))
+
+
+def _ruled_out_late(candidates: list[list[Column]], chunks: Iterator[list[Stored]]) -> bool:
+    """Drops each column's first candidates until one holds its values. True if that happened after
+    the first chunk, so that one now leads which the earlier chunks have not been tried with.
+    """
+    late = False
+    for number, chunk in enumerate(chunks):
+        for choices, values in zip(candidates, chunk, strict=True):
+            while not _holds(choices[0], values):
+                del choices[0]
+                late |= number > 0
+    return late
 
 
 def _typed(chunk: list[Stored], columns: Sequence[Column]) -> pa.RecordBatch:
@@ -98,6 +124,8 @@ def _holds(column: Column, values: Stored) -> bool:
 
 def _converted(column: Column, values: Stored) -> pa.Array | None:
     """The values in the column's Arrow type, or None if that would change any of them."""
+    if isinstance(values, pa.Array) and values.type == column.arrow_type:
+        return values
     classes = classes_of(values)
     if not classes:
         return pa.nulls(len(values), column.arrow_type)

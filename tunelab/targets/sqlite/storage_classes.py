@@ -14,6 +14,10 @@ from tunelab.targets.rows import Row, rows_to_fetch
 Stored: TypeAlias = "pa.Array | list[Any]"
 
 _CLASSES = {pa.int64(): int, pa.float64(): float, pa.string(): str, pa.binary(): bytes}
+# Each column costs some calls in each chunk, so wide rows get larger ones.
+_WIDE_BYTES, _MANY_COLUMNS = 4 * BATCH_BYTES, 50
+# More than this many have left the processor's cache by the time that they are converted.
+_MOST_VALUES_A_FETCH = 100_000
 
 
 def stored_chunks(rows: Iterator[Row]) -> Iterator[list[Stored]]:
@@ -25,10 +29,10 @@ def stored_chunks(rows: Iterator[Row]) -> Iterator[list[Stored]]:
         part_size = sum(map(_size, part))
         parts.append(part)
         size += part_size
-        if size >= BATCH_BYTES:
+        if size >= (_WIDE_BYTES if len(part) > _MANY_COLUMNS else BATCH_BYTES):
             yield list(map(_joined, zip(*parts, strict=True)))
             parts, size = [], 0
-        count = rows_to_fetch(count, part_size)
+        count = min(rows_to_fetch(count, part_size), _MOST_VALUES_A_FETCH // len(part))
     if parts:
         yield list(map(_joined, zip(*parts, strict=True)))
 
