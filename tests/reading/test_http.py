@@ -1,5 +1,6 @@
 """A paged JSON service, against servers on the loopback interface."""
 
+import gzip
 import json
 import threading
 from contextlib import contextmanager
@@ -32,6 +33,7 @@ def service(answer):
             reply = answer(dict(parse_qsl(urlsplit(self.path).query)))
             status, headers, body = reply if isinstance(reply, tuple) else (200, {}, reply)
             data = json.dumps(body, indent=1).encode()
+            data = gzip.compress(data) if "Content-Encoding" in headers else data
             self.send_response(status)
             for name, value in {"Content-Length": len(data), **headers}.items():
                 self.send_header(name, str(value))
@@ -97,6 +99,7 @@ def test_a_busy_service_is_asked_again():
         (lambda query: RECORDS, Paging(page_parameter="page"), "page 2 repeats"),
         (by_body, Paging(), "Set next_path to 'links.next'"),
         (by_body, Paging(next_path="link.next"), "Set next_path to 'links.next'"),
+        (by_body, Paging(next_path="cursor"), "'cursor' is no URL. Set cursor_parameter"),
         (by_header, Paging(max_pages=2), "more than 2 pages"),
     ],
 )
@@ -121,3 +124,50 @@ def test_headers_never_follow_a_link_to_another_server(status):
 def test_only_http_urls_are_taken(tmp_path):
     with pytest.raises(UsageError, match="http://"):
         HttpSource((tmp_path / "a.json").as_uri())
+
+
+@pytest.mark.parametrize(
+    ("beside", "advice"),
+    [
+        ({"meta": {"next_cursor": "abc"}}, "'meta.next_cursor', and cursor_parameter"),
+        ({"_links": {"next": {"href": "/2"}}}, r"next_path to '_links.next.href'\."),
+        ({"@odata.nextLink": "/2"}, "next_path to '@odata.nextLink'"),
+        ({"has_more": True}, "'has_more', and set page_parameter"),
+        ({"pagination": {"totalPages": 2}}, "'pagination.totalPages'"),
+        ({"total_count": 6}, "'total_count'"),
+    ],
+)
+def test_a_first_page_of_several_is_read_alone_only_when_asked(beside, advice):
+    with service(lambda query: {"data": RECORDS, **beside}) as (url, _):
+        with pytest.raises(UsageError, match=advice):
+            read(HttpSource(url))
+        assert len(read(HttpSource(url, paging=Paging(max_pages=1))).rows) == 5
+
+
+def test_a_page_that_says_it_is_the_only_one_is_read():
+    beside = {"next": None, "has_more": False, "total_pages": 1, "total_count": 5, "total": 99}
+    with service(lambda query: {"data": RECORDS, **beside}) as (url, _):
+        assert len(read(HttpSource(url)).rows) == 5
+
+
+@pytest.mark.parametrize(
+    ("start", "paging", "values"),
+    [
+        ("&n=0", Paging(page_parameter="n"), [0, 1, 2, 3, 4]),
+        ("&n=0", Paging(page_parameter="n", first_page=4), [4]),
+        ("&n=2", Paging(offset_parameter="n"), [2, 3, 4]),
+    ],
+)
+def test_counting_starts_at_the_number_in_the_url(start, paging, values):
+    def answer(query):
+        records = RECORDS[int(query["n"]) :][:1]
+        return {"data": records} if records else {}
+
+    with service(answer) as (url, _):
+        assert read(HttpSource(url + start, paging=paging)).values == values
+
+
+def test_a_url_may_have_spaces_and_accents_and_a_page_may_be_compressed():
+    with service(lambda query: (200, {"Content-Encoding": "gzip"}, [query])) as (url, _):
+        outcome = read(HttpSource(url + "&filter=city eq 'Köln'&sign=%26"))
+    assert outcome.rows == [("secret", "city eq 'Köln'", "&")]

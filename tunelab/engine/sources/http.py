@@ -4,17 +4,20 @@ Its pages are fetched once, into a temporary file of JSON Lines, so that types a
 the records, and a service that fails halfway loads nothing.
 """
 
+import gzip
 import hashlib
 import http.client
 import json
 import re
+import string
 import time
 import urllib.error
 import urllib.request
+import zlib
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
-from urllib.parse import parse_qsl, urlencode, urljoin, urlsplit
+from urllib.parse import parse_qsl, quote, urlencode, urljoin, urlsplit
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -26,6 +29,7 @@ from tunelab.engine.sources.files import InputFile, temporary_file
 from tunelab.engine.sources.json_documents import find_records, values_at
 from tunelab.engine.sources.json_files import JsonSource
 from tunelab.engine.sources.json_records import Found
+from tunelab.engine.sources.more_pages import is_link, require_only_page
 from tunelab.engine.sources.paging import Paging
 from tunelab.errors import TunelabError, UsageError
 from tunelab.file_options import FileOptions
@@ -34,11 +38,6 @@ from tunelab.targets.text_rows import surrounded
 
 _PASSING_FAULTS = (408, 429, 500, 502, 503, 504)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60
-# Stopping at a page that has one of these would lose the other pages without a word.
-_USUAL_LINKS = (
-    *("next", "next_url", "next_page", "next_cursor", "nextLink", "nextPageToken"),
-    *("@odata.nextLink", "links.next", "paging.next", "_links.next.href"),
-)
 _LINK_READER = json.JSONDecoder(parse_int=str, parse_float=str)  # a cursor keeps its spelling
 _NEXT_LINK = re.compile(r'<([^>]*)>[^,<]*;\s*rel="?(?:[^",]*\s)?next\b', re.IGNORECASE)
 
@@ -53,6 +52,13 @@ def _with_parameter(url: str, name: str, value: object) -> str:
     parts = urlsplit(url)
     others = [pair for pair in parse_qsl(parts.query, keep_blank_values=True) if pair[0] != name]
     return parts._replace(query=urlencode([*others, (name, str(value))])).geturl()
+
+
+def _escaped(url: str) -> str:
+    """Spaces and accents are escaped as a browser would, and what is escaped already stays."""
+    parts = urlsplit(url)
+    path, query = (quote(part, string.punctuation) for part in (parts.path, parts.query))
+    return parts._replace(path=path, query=query).geturl()
 
 
 class _SameOriginRedirects(urllib.request.HTTPRedirectHandler):
@@ -107,14 +113,17 @@ class HttpSource(DocumentSource):
 
     def _pages(self) -> Iterator[bytes]:
         """Each one's records, a line each."""
-        paging, url, count = self._paging, self._url, 0
+        paging, url = self._paging, self._url
         path = None if self.options.record_path is None else path_steps(self.options.record_path)
         seen: set[bytes] = set()
+        counter, number = paging.page_parameter or paging.offset_parameter, self._first_number()
         if paging.page_parameter:
-            url = _with_parameter(url, paging.page_parameter, paging.first_page)
+            url = _with_parameter(url, paging.page_parameter, number)
         for page in range(1, paging.max_pages + 1):
             place = f"{self.label}, page {page}"
             body, links = self._get(url, place)
+            if counter and page > 1 and body.strip() == b"{}":  # its empty list was left out
+                return
             if path is None:
                 path = find_records([body], place)
             records = b"".join(map(_as_lines, values_at([body], path, place)))
@@ -123,13 +132,17 @@ class HttpSource(DocumentSource):
                 raise TunelabError(f"{place} repeats an earlier page. Check the source's paging.")
             seen.add(digest)
             yield records
-            count += records.count(b"\n")
-            if paging.page_parameter or paging.offset_parameter:
-                number = paging.first_page + page if paging.page_parameter else count
-                name = str(paging.page_parameter or paging.offset_parameter)
-                following = _with_parameter(url, name, number) if records else None
+            if paging.max_pages == 1:
+                return
+            count = records.count(b"\n")
+            if counter:
+                number += 1 if paging.page_parameter else count
+                following = _with_parameter(url, counter, number) if records else None
             else:
                 following = self._linked_page(url, body, links, place)
+                # A later page ends a chain of links, which has shown the settings to be right.
+                if following is None and page == 1:
+                    require_only_page(_document(body), count, place)
             if following is None:
                 return
             url = following
@@ -137,19 +150,30 @@ class HttpSource(DocumentSource):
             f"{self.label} has more than {paging.max_pages:,} pages. Raise max_pages."
         )
 
+    def _first_number(self) -> int:
+        """The page or the offset at which counting starts."""
+        paging = self._paging
+        if paging.page_parameter and paging.first_page is not None:
+            return paging.first_page
+        query = dict(parse_qsl(urlsplit(self._url).query))
+        written = query.get(paging.page_parameter or paging.offset_parameter or "", "")
+        return int(written) if written.isdecimal() else 1 if paging.page_parameter else 0
+
     def _linked_page(self, url: str, body: bytes, links: str, place: str) -> str | None:
-        text = body.decode(errors="replace").lstrip() or "null"
-        paging, document = self._paging, _LINK_READER.raw_decode(text)[0]
+        paging = self._paging
         if paging.next_path:
-            link = _member(document, paging.next_path)
+            link = _member(_document(body), paging.next_path)
         else:
             link = match[1] if (match := _NEXT_LINK.search(links)) else None
         if not link:
-            if hint := next((path for path in _USUAL_LINKS if _member(document, path)), None):
-                raise UsageError(f"{place} points to more pages. Set next_path to '{hint}'.")
             return None
         if paging.cursor_parameter:
             return _with_parameter(url, paging.cursor_parameter, link)
+        if paging.next_path and not is_link(link):
+            raise UsageError(
+                f"{place}: '{paging.next_path}' is no URL. Set cursor_parameter to the name by "
+                "which the service takes it."
+            )
         following = urljoin(url, link)
         if _origin(following) != _origin(url):
             raise TunelabError(f"{place} links to another server, which is not followed.")
@@ -161,7 +185,7 @@ class HttpSource(DocumentSource):
         for attempt in range(self._retries + 1):
             pause = _FIRST_PAUSE * 2**attempt
             try:
-                request = urllib.request.Request(url, headers=self._headers)
+                request = urllib.request.Request(_escaped(url), headers=self._headers)
                 with opener.open(request, timeout=self._timeout) as response:
                     return self._body(response, place), ",".join(
                         response.headers.get_all("Link", [])
@@ -180,14 +204,17 @@ class HttpSource(DocumentSource):
                 raise UsageError(
                     f"{place}: the URL or a header has a character that HTTP forbids."
                 ) from None
-            except (OSError, http.client.HTTPException) as error:
+            except (OSError, EOFError, zlib.error, http.client.HTTPException) as error:
                 problem = f"the request failed: {getattr(error, 'reason', error)}"
             if attempt < self._retries:
                 time.sleep(min(pause, _LONGEST_PAUSE))
         raise TunelabError(f"{place}: {problem}.")
 
     def _body(self, response: http.client.HTTPResponse, place: str) -> bytes:
-        data = response.read(limits.RECORD_BYTES + 1)
+        is_packed = response.headers.get("Content-Encoding", "").lower() == "gzip"
+        data = (gzip.GzipFile(fileobj=response) if is_packed else response).read(
+            limits.RECORD_BYTES + 1
+        )
         if len(data) > limits.RECORD_BYTES:
             raise TunelabError(
                 f"{place} is larger than the limit of {limits.RECORD_BYTES // 2**20} MB. "
@@ -204,6 +231,10 @@ def _as_lines(found: Found) -> bytes:
     if (text_bytes(raw) < ord(" ")).any():
         raw = pc.replace_substring_regex(raw, r"[\r\n]+\s*", "")
     return bytes(joined_bytes(surrounded(b"", raw, b"\n")))
+
+
+def _document(body: bytes) -> Any:
+    return _LINK_READER.raw_decode(body.decode(errors="replace").lstrip() or "null")[0]
 
 
 def _member(value: Any, path: str) -> str | None:

@@ -12,9 +12,9 @@ class Paging:
     next_path: str | None = None  # where the body has the next page's URL, or its cursor
     cursor_parameter: str | None = None
     page_parameter: str | None = None  # counted up until a page has no records
-    first_page: int = 1
+    first_page: int | None = None  # by default the URL's own, or else 1
     offset_parameter: str | None = None  # the records so far, until a page has none
-    max_pages: int = 100_000
+    max_pages: int = 100_000  # 1 asks for the first page alone
 
     def __post_init__(self) -> None:
         if sum(map(bool, (self.next_path, self.page_parameter, self.offset_parameter))) > 1:
