@@ -284,3 +284,20 @@ def test_a_series_and_columns_in_levels_get_plain_names():
 def test_a_long_value_that_repeats_does_not_make_a_batch_large(source_of):
     source = source_of(pd.DataFrame({"x": pd.Categorical.from_codes([0] * 5000, ["x" * 10_000])}))
     assert max(map(len, source.batches([0]))) < 500
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("<table><tr><td>1</td><td>a</td></tr></table>", "is a web page"),
+        ("<!DOCTYPE html>\n<HTML><body></body></HTML>", "is a web page"),
+        (
+            '<?xml version="1.0"?><Workbook xmlns="urn:schemas-microsoft-com:office:spreadsheet"/>',
+            "is an XML Spreadsheet 2003",
+        ),
+        (b"\x03Bob".ljust(54) + "Bob".ljust(54).encode("utf-16-le"), "NUL"),  # Excel's lock file
+    ],
+)
+def test_a_file_that_is_only_named_like_a_workbook_is_refused(content, message):
+    with pytest.raises(TunelabError, match=message):
+        read(saved(content, "export.xls"))

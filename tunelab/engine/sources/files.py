@@ -37,6 +37,11 @@ _SUFFIXES = {
 }
 _BINARY_FORMATS = {"parquet": rb"PAR1\x15", "excel": rb"PK\x03\x04|\xd0\xcf\x11\xe0"}
 _TEXT_FORMATS = {"json": r'\s*(\{\s*"|\[\s*[{\]])', "xml": r"\s*<(\?xml|\w[^>]*>\s*<)"}
+# Web sites save these under Excel's suffixes. As XML, they would load a row's cells into one field.
+_MARKED_UP_SHEETS = {
+    "a web page": r"(?i)\s*(<[?!][^>]*>\s*)*<(html|head|meta|style|body|div|table)\b",
+    "an XML Spreadsheet 2003": r"(?s)\s*<.*urn:schemas-microsoft-com:office:spreadsheet",
+}
 _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
 _ESTIMATE_BYTES = 2**18
 _FIRST_BLOCK_BYTES = 2**20
@@ -174,8 +179,18 @@ class InputFile:
             return "parquet"
         named = [_SUFFIXES[suffix] for suffix in self.suffixes if suffix in _SUFFIXES]
         text = start.decode(self.encoding(None), "replace").lstrip("\ufeff")
+        if not named and {".xls", ".xlsx", ".htm", ".html"} & set(self.suffixes):
+            self._refuse_marked_up_sheet(text)
         shown = [name for name, pattern in _TEXT_FORMATS.items() if re.match(pattern, text)]
         return (named or shown or ["delimited"])[-1]
+
+    def _refuse_marked_up_sheet(self, start: str) -> None:
+        for kind, pattern in _MARKED_UP_SHEETS.items():
+            if re.match(pattern, start):
+                raise UsageError(
+                    f"{self.label} is {kind}, and not a workbook. Open it in Excel, and save it "
+                    "as .xlsx or CSV."
+                )
 
     def encoding(self, given: str | None) -> str:
         """A byte-order mark is the file's own word on the matter, and so comes first."""

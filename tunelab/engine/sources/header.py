@@ -135,6 +135,11 @@ def field_names(source: str, header: Row, options: FileOptions) -> list[str]:
                 f"--names gives {len(options.names)} names, but {source} has {len(header)} fields."
             )
         header = options.names
+    if any("\0" in cell for cell in header):
+        raise TunelabError(
+            f"{source} has NUL characters in its header, which no column's name can hold. "
+            "Check that it is a text file, or give --names."
+        )
     names: list[str] = []
     seen: Counter[str] = Counter()
     for place, cell in enumerate(header, 1):
