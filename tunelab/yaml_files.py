@@ -47,6 +47,8 @@ class YamlFile:
 
     @classmethod
     def read(cls, path: Path) -> "YamlFile":
+        if path.suffix.lower() in (".dtsx", ".ispac"):
+            raise UsageError(f"{path} is a file of SSIS. Convert it first with `tunelab import`.")
         try:
             if path.stat().st_size > MAX_FILE_BYTES:
                 raise UsageError(f"{path} is over the limit of {format_size(MAX_FILE_BYTES)}.")

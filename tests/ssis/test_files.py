@@ -220,3 +220,22 @@ def test_an_edited_file_is_replaced_only_on_request(imported):
     assert everything_written() == "mine"
     tunelab("import", "Load.dtsx", "--output", "load.yaml", "--overwrite")
     assert "baseline" in result.scenario.read_text()
+
+
+def test_a_task_that_was_never_configured_is_called_so(imported):
+    result = imported(executable("Empty", "Microsoft.ExecuteProcess", dtsx.dts("ObjectData")))
+    assert "never configured" in result.unsupported[0].text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "Load.dtsx"], "Convert it first with `tunelab import`"),
+        (["sweep", "Load.dtsx"], "Convert it first with `tunelab import`"),
+        (["sweep", "load.yaml"], "is a package, not a scenario"),
+        (["import", "load.yaml", "-o", "new.yaml"], "is not an SSIS package"),
+    ],
+)
+def test_the_wrong_one_of_the_files_is_named_for_what_it_is(imported, arguments, message):
+    imported(sql("Tidy", "DELETE FROM people"))
+    assert message in tunelab_json(*arguments, status=2)["error"]

@@ -38,6 +38,11 @@ class ScenarioFile:
         """`overrides` that are not None replace the file's keys; `limits` add to the file's."""
         path = _find(name)
         file = YamlFile.read(path)
+        if isinstance(file.root, dict) and "tasks" in file.root and "data" not in file.root:
+            raise UsageError(
+                f"{path} is a package, not a scenario. To tune it, give a scenario that has "
+                f"'data: {{package: {path.name}}}'."
+            )
         overrides = {key: value for key, value in overrides.items() if value is not None}
         limits = overrides.pop("limits", {})
         scenario = file.parse(Scenario, overrides)

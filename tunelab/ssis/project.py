@@ -84,6 +84,8 @@ def open_project(path: Path, package: str | None) -> Iterator[tuple[Project, str
     """The project that a file is or belongs to, and the name of the package to import."""
     if not path.is_file():
         raise UsageError(f"{path} is not a file. Give a .dtsx or an .ispac file.")
+    if path.suffix.lower() in (".yaml", ".yml", ".sln", ".dtproj"):
+        raise UsageError(f"{path} is not an SSIS package. Give a .dtsx or an .ispac file.")
     if path.suffix.lower() != ".ispac":
         if package:
             raise UsageError("--package chooses among the packages of an .ispac file.")

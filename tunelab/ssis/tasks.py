@@ -31,6 +31,8 @@ def task(element: Element, context: Context) -> Settings:
         for name in filter(None, data.get("ReadWriteVariables", "").split(",")):
             context.scope.assign(name.strip())
         raise Unsupported("It is a script task. Write it again as a 'python' or 'sql' task.")
+    if not data.tag:
+        raise Unsupported("It has no settings, as if it was never configured. Remove it.")
     raise Unsupported(f"tunelab has no task like {kind.partition(',')[0]}.")
 
 
