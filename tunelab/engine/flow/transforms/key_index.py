@@ -1,7 +1,7 @@
 """Rows that are found by their keys, a batch at a time, for lookups and joins."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -9,12 +9,26 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tunelab.engine.hashing import combine, hash_values
-from tunelab.engine.row_sizes import Sizes, sizes_or_none
 from tunelab.targets.encoding import raw_values
 
 Numbers = NDArray[np.int64]
 # At four bytes a slot, that is still less memory than a hash table takes.
 _MOST_SLOTS_A_KEY = 8
+
+
+@dataclass(frozen=True)
+class Found:
+    """For each of some keys, the number of its row among `rows`, or -1."""
+
+    rows: pa.RecordBatch
+    numbers: Numbers
+
+    def values(self, some: slice = slice(None)) -> list[pa.Array]:
+        """The columns with a value for each of those keys, which is NULL if it found no row."""
+        numbers = self.numbers[some]
+        missed = numbers < 0
+        places = pa.array(numbers, mask=missed if missed.any() else None)
+        return [column.take(places) for column in self.rows.columns]
 
 
 class KeyIndex:
@@ -37,10 +51,9 @@ class KeyIndex:
         """For each key the number of its row, or -1."""
         return self._table.find(keys)
 
-    @cached_property
-    def sizes(self) -> Sizes:
-        """In bytes, for each number that `find` gives."""
-        return sizes_or_none(self.rows)
+    def found(self, keys: Sequence[pa.Array]) -> Found:
+        """The columns after the key."""
+        return Found(self.rows.select(range(len(keys), self.rows.num_columns)), self.find(keys))
 
 
 def _table_of(keys: Sequence[pa.Array]) -> "_DirectTable | _HashTable":
@@ -110,9 +123,26 @@ def complete(keys: Sequence[pa.Array]) -> NDArray[np.bool_]:
 
 def first_of_each_key(keys: Sequence[pa.Array]) -> NDArray[np.bool_]:
     """Which keys are the first of their kind. NULL is a value like any other."""
+    return _is_first(_key_codes(keys))
+
+
+def distinct(keys: Sequence[pa.Array]) -> tuple[list[pa.Array], Numbers]:
+    """The different keys without a NULL in them, and for each key its number among them, or -1."""
+    codes = _key_codes(keys)
+    firsts = np.flatnonzero(_is_first(codes))
+    is_whole = complete(keys)[firsts]
+    numbers = np.where(is_whole, np.cumsum(is_whole) - 1, -1)
+    return [values.take(firsts[is_whole]) for values in keys], numbers[codes]
+
+
+def _key_codes(keys: Sequence[pa.Array]) -> Numbers:
     codes = np.zeros(len(keys[0]), np.int64)
     for number, values in enumerate(_leaves(keys)):
         codes = _codes(pa.array(codes * len(codes) + _codes(values))) if number else _codes(values)
+    return codes
+
+
+def _is_first(codes: Numbers) -> NDArray[np.bool_]:
     # Arrow numbers the values in the order in which it meets them.
     return np.diff(np.maximum.accumulate(codes), prepend=-1) > 0
 

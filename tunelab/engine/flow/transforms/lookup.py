@@ -1,15 +1,15 @@
 """Lookups. The engine compares the keys itself, so every cache mode gives the same answer."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from threading import Lock
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from tunelab.columns import Column, arrow_schema
+from tunelab.columns import Column
 from tunelab.engine.batch import Batch, make_origin
 from tunelab.engine.convert import row_text
 from tunelab.engine.flow.column_types import loosened, parse_type
@@ -30,19 +30,24 @@ from tunelab.engine.flow.names import (
 from tunelab.engine.flow.operators import ERRORS, MAIN, Operator, Outputs, Stage
 from tunelab.engine.flow.row_errors import fitted
 from tunelab.engine.flow.scope import Connection
+from tunelab.engine.flow.transforms.asking import answer, in_parts
 from tunelab.engine.flow.transforms.columns import assemble
-from tunelab.engine.flow.transforms.key_index import KeyIndex, Numbers, first_of_each_key
+from tunelab.engine.flow.transforms.key_index import Found, KeyIndex, distinct, first_of_each_key
 from tunelab.engine.flow.transforms.matching import Match
-from tunelab.engine.flow.transforms.pairing import in_buffers
+from tunelab.engine.flow.transforms.pairing import in_buffers, numbered
 from tunelab.engine.flow.transforms.partial_cache import PartialCache
 from tunelab.engine.flow.transforms.reference import SEARCHABLE, Reference
+from tunelab.engine.row_sizes import Sizes, sizes_or_none
+from tunelab.engine.sorting import MOST_HELD_BYTES
 from tunelab.knobs import parse_knob
 
 NO_MATCH = "no_match"
+# Of the memory limit, for a partial cache. Joining two of its parts takes as much again.
+_CACHE_SHARE = 1 / 4
 
 
-class _Looking(Operator[Lookup]):
-    _index: KeyIndex
+class _Looking(Stage[Lookup]):
+    """A stage, so that each buffer of its output is passed on before the next is made."""
 
     def outputs(self) -> Sequence[str]:
         return [MAIN, NO_MATCH]
@@ -77,41 +82,38 @@ class _Looking(Operator[Lookup]):
     def columns_of(self, output: str) -> Columns:
         return self.inputs[0].columns if output == NO_MATCH else super().columns_of(output)
 
-    def gathered(self, batches: Iterable[Batch]) -> pa.RecordBatch:
-        """Reference rows as an index takes them: their keys, and then the columns to add."""
-        columns = [*self._match.columns, *self._added]
-        columns = [replace(column, name=str(number)) for number, column in enumerate(columns)]
-        parts = []
-        for batch in batches:
-            added = [batch.rows[name] for name in self._taken]
-            parts.append(
-                fitted(batch, [*self._match.keys(batch, self._match.right), *added], columns)
-            )
-        return pa.concat_batches(parts or [pa.RecordBatch.from_pylist([], arrow_schema(columns))])
+    def keyed(self, batches: Iterable[Batch]) -> Iterator[pa.RecordBatch]:
+        """Reference rows as an index takes them: their keys, and then the columns to add.
 
-    def indexed(self, rows: pa.RecordBatch) -> KeyIndex:
-        index = KeyIndex(rows, len(self.spec.on))
+        The first batch is empty, so that there always is one.
+        """
+        yield numbered([pa.nulls(0, c.arrow_type) for c in (*self._match.columns, *self._added)])
+        for batch in batches:
+            added = fitted(batch, [batch.rows[name] for name in self._taken], self._added)
+            yield numbered([*self._match.keys(batch, self._match.right), *added.columns])
+
+    def indexed(self, rows: pa.RecordBatch, key_count: int) -> KeyIndex:
+        index = KeyIndex(rows, key_count)
         note = "Some keys have several reference rows; the one with the lowest values was used."
         if index.duplicates and self._added and note not in self.result.notes:
             self.result.notes.append(note)
         return index
 
-    def index_for(self, asked: list[pa.Array]) -> KeyIndex:
-        return self._index
+    def whole_index(self, reference: Iterable[Batch]) -> KeyIndex:
+        return self.indexed(pa.concat_batches(list(self.keyed(reference))), len(self.spec.on))
 
-    def look_up(self, batch: Batch) -> Outputs:
-        asked = self._match.keys(batch, self._match.left)
-        index = self.index_for(asked)
-        found, added = index.find(asked), index.rows.columns[len(asked) :]
-        for some in in_buffers(index.sizes[found]):  # many rows may find one long value
-            yield from self._add(
-                batch.slice(some.start, some.stop - some.start), added, found[some]
-            )
+    def look_up_in(self, index: KeyIndex, batches: Iterable[Batch]) -> Outputs:
+        sizes = sizes_or_none(index.rows)
+        for batch in batches:
+            found = index.found(self._match.keys(batch, self._match.left))
+            yield from self.extended(batch, found, sizes)
 
-    def _add(self, batch: Batch, added: Sequence[pa.Array], found: Numbers) -> Outputs:
-        missed = found < 0
-        places = pa.array(found, mask=missed if missed.any() else None)
-        values = [column.take(places) for column in added]
+    def extended(self, batch: Batch, found: Found, sizes: Sizes) -> Outputs:
+        for some in in_buffers(sizes[found.numbers]):  # many rows may find one long value
+            part = batch.slice(some.start, some.stop - some.start)
+            yield from self._add(part, found.values(some), found.numbers[some] < 0)
+
+    def _add(self, batch: Batch, values: list[pa.Array], missed: NDArray[np.bool_]) -> Outputs:
         made = dict(zip(names_of(self._added), values, strict=True))
         rows, errors = assemble(self.columns, batch.rows, made), self.row_errors(batch)
         if self.is_connected(NO_MATCH) or self.spec.no_match == "drop":
@@ -126,18 +128,19 @@ class _Looking(Operator[Lookup]):
         yield ERRORS, errors.redirected()
 
 
-class LookupInFlow(_Looking, Stage[Lookup]):
+class LookupInFlow(_Looking):
     """The reference is another component's output, which is read whole first."""
 
     def input_names(self) -> Sequence[str | None]:
         return [self.spec.input, self.spec.lookup]
 
     def run(self, *inputs: Iterator[Batch]) -> Outputs:
-        reference = self.gathered(inputs[1])
-        self.result.count("combined", reference.num_rows)
-        self._index = self.indexed(reference)
-        for batch in inputs[0]:
-            yield from self.look_up(batch)
+        index = self.whole_index(map(self._counted, inputs[1]))
+        yield from self.look_up_in(index, inputs[0])
+
+    def _counted(self, reference: Batch) -> Batch:
+        self.result.count("combined", len(reference))
+        return reference
 
 
 class LookupInDatabase(_Looking):
@@ -190,35 +193,40 @@ class LookupInDatabase(_Looking):
         if self.cache == "full":
             with database.connect() as session:
                 session.begin()
-                self._index = self.indexed(self._rows(self._reference.read(session, self._used)))
+                rows = self._reference.read(session, self._used)
+                self._index = self.whole_index(self._with_origins(rows))
             return
-        self._session, self._lock = stack.enter_context(database.connect()), Lock()
-        self._cache = PartialCache(self._fetch, self.spec.cache_rows * (self.cache == "partial"))
+        self._session = stack.enter_context(database.connect())
 
-    def apply(self, batch: Batch) -> Outputs:
-        return self.look_up(batch)
-
-    def index_for(self, asked: list[pa.Array]) -> KeyIndex:
+    def run(self, *inputs: Iterator[Batch]) -> Outputs:
         if self.cache == "full":
-            return self._index
-        with self._lock:
-            return self._cache.index_for(asked)
+            yield from self.look_up_in(self._index, inputs[0])
+            return
+        ask: Callable[[pa.RecordBatch], Found] = self._fetch
+        if self.cache == "partial":
+            room = min(int(self.context.memory_limit * _CACHE_SHARE), MOST_HELD_BYTES)
+            ask = PartialCache(self._fetch, self.spec.cache_rows, room).find
 
-    def _fetch(self, new: pa.RecordBatch) -> KeyIndex:
+        def find(batch: Batch) -> Found:
+            different, places = distinct(self._match.keys(batch, self._match.left))
+            found = ask(numbered(different))
+            return Found(found.rows, np.append(found.numbers, -1)[places])
+
+        for batch, found in in_parts(inputs[0], find):
+            yield from self.extended(batch, found, sizes_or_none(found.rows))
+
+    def _fetch(self, new: pa.RecordBatch) -> Found:
         searched = new.select(self._searched)
         searched = searched.rename_columns([self._match.right[n] for n in self._searched])
         if searched.num_columns < new.num_columns:
             searched = searched.filter(first_of_each_key(searched.columns))
-        rows = self._rows(self._reference.search(self._session, self._used, searched))
-        # The database may have found more than was asked for, and some of it twice.
-        asked = KeyIndex(new, new.num_columns).find(rows.columns[: new.num_columns]) >= 0
-        return self.indexed(rows.filter(asked))
+        results = self._reference.search(self._session, self._used, searched)
+        return answer(new, self.keyed(self._with_origins(results)), self.indexed)
 
-    def _rows(self, batches: Iterable[pa.RecordBatch]) -> pa.RecordBatch:
+    def _with_origins(self, batches: Iterable[pa.RecordBatch]) -> Iterator[Batch]:
         label = f"the reference of {self.name}"
-        return self.gathered(
-            Batch(rows, make_origin(label, np.arange(1, rows.num_rows + 1))) for rows in batches
-        )
+        for rows in batches:
+            yield Batch(rows, make_origin(label, np.arange(1, rows.num_rows + 1)))
 
 
 def as_lookup_in_flow(operator: Operator[Any], others: Sequence[Operator[Any]]) -> Operator[Any]:

@@ -1,50 +1,57 @@
 """The reference rows that a lookup has asked its database for so far."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
 
-from tunelab.engine.flow.transforms.key_index import KeyIndex, complete, first_of_each_key
+from tunelab.engine.flow.transforms.key_index import Found, KeyIndex
+from tunelab.engine.flow.transforms.pairing import numbered
 
 
 class PartialCache:
-    """`fetch` gives an index that has at least the reference's rows for some distinct keys.
+    """`fetch` asks the database for some distinct keys.
 
     Adding to one index would mean building it anew for each buffer. So there are several, each
-    less than half the size of the one before. They hold every key that was asked for, with a last
-    column that says whether it was found.
+    less than half the size of the one before. They hold every key that was asked for, then whether
+    it was found, and then its values.
     """
 
-    def __init__(self, fetch: Callable[[pa.RecordBatch], KeyIndex], most_keys: int) -> None:
-        self._fetch, self._most_keys = fetch, most_keys
+    def __init__(
+        self, fetch: Callable[[pa.RecordBatch], Found], most_keys: int, most_bytes: int
+    ) -> None:
+        self._fetch, self._most_keys, self._most_bytes = fetch, most_keys, most_bytes
         self._tiers: list[KeyIndex] = []
 
-    def index_for(self, keys: Sequence[pa.Array]) -> KeyIndex:
-        """One with the reference's rows for these keys."""
-        new = pa.record_batch({str(number): values for number, values in enumerate(keys)})
-        new = new.filter(first_of_each_key(keys) & complete(keys))
-        if not self._most_keys:
-            return self._fetch(new)
-        if sum(tier.rows.num_rows for tier in self._tiers) >= self._most_keys:
+    def find(self, keys: pa.RecordBatch) -> Found:
+        """The keys are distinct."""
+        if self._is_full():
             self._tiers = []
-        parts = []
+        count, new = keys.num_columns, keys
+        waiting = np.arange(keys.num_rows)  # the places of the new keys among all
+        parts, places = [], []
         for tier in self._tiers:
-            places = tier.find(new.columns)
-            parts.append(tier.rows.take(places[places >= 0]))
-            new = new.filter(places < 0)
+            numbers = tier.find(new.columns)
+            parts.append(tier.rows.take(numbers[numbers >= 0]))
+            places.append(waiting[numbers >= 0])
+            new, waiting = new.filter(numbers < 0), waiting[numbers < 0]
         if new.num_rows or not parts:
             parts.append(self._answers(new))
-            self._add(parts[-1], len(keys))
-        rows = pa.concat_batches(parts)
-        return KeyIndex(rows.filter(rows["found"]).drop_columns("found"), len(keys))
+            places.append(waiting)
+            self._add(parts[-1], count)
+        rows, numbers = pa.concat_batches(parts), np.empty(keys.num_rows, np.int64)
+        numbers[np.concatenate(places)] = np.where(rows[count], np.arange(rows.num_rows), -1)
+        return Found(rows.select(range(count + 1, rows.num_columns)), numbers)
+
+    def _is_full(self) -> bool:
+        return (
+            sum(tier.rows.num_rows for tier in self._tiers) >= self._most_keys
+            or sum(tier.rows.nbytes for tier in self._tiers) >= self._most_bytes
+        )
 
     def _answers(self, keys: pa.RecordBatch) -> pa.RecordBatch:
-        fetched = self._fetch(keys)
-        places = fetched.find(keys.columns)
-        rows = fetched.rows.take(pa.array(places, mask=places < 0))
-        arrays = [*keys.columns, *rows.columns[keys.num_columns :], np.asarray(places >= 0)]
-        return pa.record_batch(arrays, names=[*rows.schema.names, "found"])
+        found = self._fetch(keys)
+        return numbered([*keys.columns, pa.array(found.numbers >= 0), *found.values()])
 
     def _add(self, rows: pa.RecordBatch, key_count: int) -> None:
         while self._tiers and self._tiers[-1].rows.num_rows <= 2 * rows.num_rows:

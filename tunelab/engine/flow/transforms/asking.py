@@ -1,0 +1,64 @@
+"""Asking a lookup's database for the keys of one buffer after another, in bounded memory."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from tunelab.engine.batch import Batch
+from tunelab.engine.flow.transforms.key_index import Found, KeyIndex
+from tunelab.engine.flow.transforms.pairing import numbered
+from tunelab.units import MB
+
+# What the rows that are asked for at a time should find. Several times as much is held briefly.
+_ANSWER_BYTES = 8 * MB
+
+
+class _TooMuch(Exception):
+    def __init__(self, expected_bytes: int) -> None:
+        self.expected_bytes = expected_bytes
+
+
+def in_parts(
+    batches: Iterable[Batch], find: Callable[[Batch], Found]
+) -> Iterator[tuple[Batch, Found]]:
+    """Each buffer with what it finds: whole, or in parts while the reference's rows are long."""
+    most_rows = None
+    for rest in batches:
+        while len(rest):
+            part = rest.slice(0, most_rows)
+            try:
+                found = find(part)
+            except _TooMuch as refusal:
+                size = refusal.expected_bytes
+            else:
+                yield part, found
+                rest, size = rest.slice(len(part)), found.rows.nbytes
+            most_rows = max(len(part) * _ANSWER_BYTES // max(size, 1), 1)
+
+
+def answer(
+    keys: pa.RecordBatch,
+    results: Iterator[pa.RecordBatch],
+    indexed: Callable[[pa.RecordBatch, int], KeyIndex],
+) -> Found:
+    """What some distinct keys find in `results`: at least one batch of keys and then values.
+
+    Only within `in_parts`, which asks again for fewer keys if these find too much.
+    """
+    count, asked = keys.num_columns, KeyIndex(keys, keys.num_columns)
+    held: list[pa.RecordBatch] = []  # each row begins with the number of its key
+    size = 0
+    for rows in results:
+        # The database may have found more than was asked for, and some of it twice.
+        numbers = asked.find(rows.columns[:count])
+        rows = numbered([pa.array(numbers), *rows.columns[count:]])
+        held.append(rows if (numbers >= 0).all() else rows.filter(numbers >= 0))
+        if (size := size + held[-1].nbytes) > 3 * _ANSWER_BYTES:
+            held = [indexed(pa.concat_batches(held), 1).rows]  # one row for each key
+            size, answered = held[0].nbytes, held[0].num_rows
+            if size > 2 * _ANSWER_BYTES and answered > 1:
+                deque(results, maxlen=0)  # a connection takes no query until the last is read
+                raise _TooMuch(size * keys.num_rows // answered)
+    return indexed(pa.concat_batches(held), 1).found([pa.array(np.arange(keys.num_rows))])
