@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tunelab.engine.batch import Batch
-from tunelab.engine.convert.arrays import Integers
+from tunelab.engine.convert.arrays import Integers, present
 from tunelab.engine.convert.rows import bad_row
 from tunelab.engine.sources import limits
 from tunelab.engine.sources.base import Request
@@ -21,8 +21,8 @@ from tunelab.engine.sources.header import field_names
 from tunelab.engine.sources.text import TextSource
 from tunelab.errors import TunelabError, UsageError
 from tunelab.file_options import FileOptions
-from tunelab.targets.arrays import to_arrow
-from tunelab.targets.encoding import joined_bytes
+from tunelab.targets.arrays import to_arrow, to_strings
+from tunelab.targets.encoding import joined_bytes, value_offsets
 
 Steps = tuple[str, ...]
 
@@ -59,11 +59,15 @@ class Members:
             return pa.nulls(stop - start, pa.string())
         bounds = self.rows[part].searchsorted(np.array([start, stop], np.int32))
         first, last = (part.start + bounds).tolist()
-        if last - first == stop - start:
-            return self.values[first:last]
-        places = np.full(stop - start, -1, np.int32)
-        places[self.rows[first:last] - start] = np.arange(first, last)
-        return self.values.take(to_arrow(places, valid=places >= 0))
+        values, count = self.values[first:last], stop - start
+        if len(values) == count:
+            return values
+        # The text stays where it is, and a record that lacks the key repeats the next offset.
+        rows = self.rows[first:last] - start
+        offsets = np.repeat(value_offsets(values), np.diff(rows, prepend=-1, append=count))
+        valid = np.zeros(count, bool)
+        valid[rows] = present(values)
+        return to_strings(offsets - offsets[0], joined_bytes(values), valid)
 
 
 @dataclass(frozen=True)

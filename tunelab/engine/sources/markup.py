@@ -97,5 +97,5 @@ def cut_text(
     before = np.concatenate([[0], np.cumsum(np.bitwise_count(gone), dtype=np.int64)])
     words, places = offsets >> 6, (offsets & 63).astype(np.uint64)
     offsets = offsets - before[words] - np.bitwise_count(gone[words] & ((1 << places) - 1))
-    kept = data.tobytes().translate(None, GONE)
-    return to_strings(offsets, kept, valid)
+    kept = to_arrow(data).filter(to_arrow(data != GONE[0]))
+    return to_strings(offsets, kept.buffers()[1], valid)
