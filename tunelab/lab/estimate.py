@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from tunelab.knobs import Configuration, Knobs
 from tunelab.lab.dataset import STAGED_BYTES
 from tunelab.lab.workload import Extent
+from tunelab.targets.base import Footprint
 from tunelab.units import MB, parse_size
 
 _SECONDS_A_DATABASE = 0.3
 _BYTES_A_SECOND = 50 * MB  # loading the rows and reading them back
 _SECONDS_A_COMMIT = 0.001
 _INSERT_SLOWDOWN = 4
-# Rows take up to twice their Arrow size in a table with its indexes, and as much again in the log.
-_DISK_BYTES_A_BYTE = 4
-_EMPTY_DATABASE_BYTES = 64 * MB
+# Values take up to twice their Arrow size in a table with its indexes, and again in the log.
+_STORED_BYTES_A_BYTE = 2
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,23 @@ def trial_seconds(configuration: Configuration, extent: Extent) -> float:
     )
 
 
-def scratch_bytes(configuration: Configuration, extent: Extent) -> int:
+def scratch_bytes(configuration: Configuration, extent: Extent, footprint: Footprint) -> int:
     knobs = Knobs.of(configuration)
     copies = 2 if knobs.strategy == "staging" else 1
-    half = (extent.bytes * copies + extent.existing_bytes) * _DISK_BYTES_A_BYTE // 2
-    data = max(_size(knobs.data_size), half + _size(knobs.data_filegrowth))
-    log = max(_size(knobs.log_size), half + _size(knobs.log_filegrowth))
-    return _EMPTY_DATABASE_BYTES + data + log
+    values = (extent.bytes * copies + extent.existing_bytes) * _STORED_BYTES_A_BYTE
+    indexes = extent.indexes + (knobs.structure == "clustered")
+    entries = extent.rows * (copies + indexes) + extent.existing_rows * (1 + indexes)
+    stored = values + entries * footprint.entry_bytes
+    logged = values + entries * footprint.logged_entry_bytes
+    data = max(_size(knobs.data_size), stored + _size(knobs.data_filegrowth))
+    size, step = _size(knobs.log_size), _size(knobs.log_filegrowth)
+    log = {
+        "initial": max(size, logged + step),
+        # A fast load overruns the limit, and the next segment is made in advance.
+        "limit": min(logged, max(size, stored)) + 2 * step,
+        "separate": size + logged,
+    }[footprint.log_size]
+    return footprint.empty_bytes + data + log
 
 
 def spool_bytes(extent: Extent) -> int:

@@ -92,7 +92,10 @@ class PackageWorkload(Workload):
         ]
         read = self._settings.input_extents() or given or [(_USUAL_ROWS, 0)]
         rows, size = map(sum, zip(*read, strict=True))
-        return Extent(rows, size or rows * _USUAL_ROW_BYTES, sum(size for _, size in given))
+        old_rows, old_size = map(sum, zip((0, 0), *given, strict=True))
+        # One more, for the key that a flow may give its new table.
+        indexes = 1 + max(table.most_indexes() for table in (self._measured, *self._others))
+        return Extent(rows, size or rows * _USUAL_ROW_BYTES, old_rows, old_size, indexes)
 
     def prepare(self, scratch: Scratch, knobs: Knobs) -> tuple[DataInfo, Table]:
         run = self._set_up(scratch, knobs, Stopwatch(), is_reference=True)

@@ -60,7 +60,10 @@ class Plan:
         return estimate.Estimate(
             trials=len(to_run),
             seconds=self.schedule.time_budget.seconds if self.schedule.time_budget else seconds,
-            scratch_bytes=max(estimate.scratch_bytes(c, extent) for c in self.configurations),
+            scratch_bytes=max(
+                estimate.scratch_bytes(c, extent, self.target.footprint)
+                for c in self.configurations
+            ),
             spool_bytes=estimate.spool_bytes(extent),
         )
 

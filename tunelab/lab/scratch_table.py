@@ -1,5 +1,6 @@
 """A table that a scenario puts in each scratch database, before the load that is timed."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -59,6 +60,13 @@ class ScratchTable:
     def indexes(self, table: Table) -> list[tuple[str, ...]]:
         """The columns of each index that the scenario adds, as the table spells them."""
         return [resolve_key(columns, table) for columns in self.settings.indexes]
+
+    def most_indexes(self) -> int:
+        """Known before the table is made, and so counted from the words of its definition."""
+        script = self.definition.text if isinstance(self.definition, TableScript) else ""
+        text = " ".join(self.copy.statements) if self.copy else script
+        defined = re.findall(r"(?i)\b(?:UNIQUE\s+)?(?:INDEX|KEY)\b|\bUNIQUE\b", text)
+        return len(defined) + len(self.settings.indexes)
 
     def to_be_indexed(self, table: Table) -> Table:
         return replace(table, indexed=tuple(name for each in self.indexes(table) for name in each))

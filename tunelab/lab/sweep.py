@@ -113,8 +113,9 @@ class Sweep:
     def _check_room(self, spec: TrialSpec) -> None:
         if reason := self._guard():
             raise reason
-        free = self._plan.target.free_bytes()
-        if free is not None and free < estimate.scratch_bytes(spec.knobs, self._extent):
+        target = self._plan.target
+        free, footprint = target.free_bytes(), target.footprint
+        if free is not None and free < estimate.scratch_bytes(spec.knobs, self._extent, footprint):
             raise _Stop(
                 f"Only {format_size(free)} is free, which is too little for the next trial."
             )

@@ -60,7 +60,8 @@ class TableWorkload(Workload):
         return None
 
     def extent(self) -> Extent:
-        return Extent(*self._data.extent, self._existing.extent[1] if self._existing else 0)
+        existing = self._existing.extent if self._existing else (0, 0)
+        return Extent(*self._data.extent, *existing, self._table.most_indexes())
 
     def prepare(self, scratch: Scratch, knobs: Knobs) -> tuple[DataInfo, Table]:
         description = Path(self._data.source.label).name

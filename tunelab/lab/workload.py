@@ -36,7 +36,9 @@ class Extent:
 
     rows: int
     bytes: int
+    existing_rows: int = 0
     existing_bytes: int = 0
+    indexes: int = 0  # on a table, at most, apart from the key that `structure` adds
 
 
 class PreparedLoad(ABC):

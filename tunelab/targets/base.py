@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 import pyarrow as pa
 
@@ -19,6 +19,7 @@ from tunelab.measurements import Applied, Counters, NativeSetting, Sample, Serve
 from tunelab.targets.added_indexes import IndexColumns
 from tunelab.targets.ownership import Leftover, Owner
 from tunelab.targets.session import Session
+from tunelab.units import MB
 
 if TYPE_CHECKING:
     from tunelab.targets.dialect import Dialect
@@ -133,11 +134,24 @@ class Scratch(ABC):
         return None
 
 
+@dataclass(frozen=True)
+class Footprint:
+    """What a scratch database takes on disk apart from its rows' values, from above."""
+
+    empty_bytes: int = 64 * MB
+    entry_bytes: int = 0  # for each row, in the table and again in each index
+    logged_entry_bytes: int = 0
+    # What `log_size` is: the size at which the log starts, one up to which it may grow, or that
+    # of a file of its own beside the log that grows.
+    log_size: Literal["initial", "limit", "separate"] = "initial"
+
+
 class Target(ABC):
     """A server, or the means to start a private one. Creating it connects to nothing."""
 
     name: ClassVar[str]
     dialect: ClassVar["Dialect"]
+    footprint = Footprint()
     read_only_sql: str | None = None  # after which a connection can write nothing
     # What stands between two statements in a script for this database's own client.
     statement_separator: ClassVar[str] = ";\n"

@@ -9,7 +9,7 @@ from sqlalchemy import URL
 from tunelab.columns import Table
 from tunelab.knobs import Configuration, Knobs, KnobValue
 from tunelab.measurements import NativeSetting, Server
-from tunelab.targets.base import Scratch, ScratchOptions
+from tunelab.targets.base import Footprint, Scratch, ScratchOptions
 from tunelab.targets.instance import Instance
 from tunelab.targets.ownership import Owner
 from tunelab.targets.postgres.connection import PostgresDatabase
@@ -41,6 +41,8 @@ FROM pg_roles WHERE rolname = current_user
 class PostgresTarget(ServerTarget[SharedServer]):
     name = "postgres"
     dialect = PostgresDialect()
+    # Empty, there are a cluster and its template, of 39 MB each.
+    footprint = Footprint(96 * MB, entry_bytes=32, logged_entry_bytes=96, log_size="limit")
     read_only_sql = "SET default_transaction_read_only = on"
     launcher_type = PostgresLauncher
     database_type = PostgresDatabase
