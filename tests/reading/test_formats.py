@@ -217,6 +217,18 @@ def test_rows_of_a_large_table_are_numbered_throughout():
         read(source, [Column("x", Kind.INTEGER, bits=8)])
 
 
+def test_a_number_is_spelled_as_excel_shows_it_whatever_shares_its_column():
+    spellings = [
+        *((-0.0, "0"), (7.0, "7"), (True, "true"), (1, "1"), (-2.5, "-2.5"), ("1.50", "1.50")),
+        *((1e-6, "0.000001"), (1e-7, "0.0000001"), (0.1 + 0.2, "0.3"), (1 / 3, "0." + "3" * 15)),
+        *((999999999.999999, "999999999.999999"), (1e12, "1000000000000"), (1e308, "1e+308")),
+        (None, None),
+    ]
+    rows = [("n", "cell"), *((n, cell) for n, (cell, _) in enumerate(spellings))]
+    outcome = read_text(saved(workbook(a=rows), "a.xlsx"))
+    assert outcome.rows == [(str(n), text) for n, (_, text) in enumerate(spellings)]
+
+
 def styled_workbook(cells, number_format):
     book, buffer = openpyxl.Workbook(), io.BytesIO()
     for place, value in cells.items():

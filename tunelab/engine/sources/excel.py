@@ -1,13 +1,10 @@
 """A sheet of an Excel or OpenDocument workbook. A row's line is its number in the sheet."""
 
-import datetime
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from itertools import islice
-from operator import attrgetter
 from typing import Any
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
@@ -18,7 +15,6 @@ from python_calamine import (
     CalamineError,
     CalamineSheet,
     CalamineWorkbook,
-    CellError,
     SheetTypeEnum,
     SheetVisibleEnum,
 )
@@ -27,6 +23,7 @@ from tunelab.engine.batch import Batch
 from tunelab.engine.convert import row_text
 from tunelab.engine.convert.arrays import Integers, Mask, present, trimmed
 from tunelab.engine.sources import xlsx
+from tunelab.engine.sources.cells import text_columns
 from tunelab.engine.sources.files import InputFile
 from tunelab.engine.sources.header import field_names, find_header, require_header
 from tunelab.engine.sources.lines import SAMPLE_RECORDS
@@ -37,36 +34,6 @@ from tunelab.targets.arrays import to_arrow
 
 _BYTES_PER_CELL = 16
 _CELLS_AT_ONCE = 100_000
-
-
-def _number_text(cell: float) -> str:
-    if cell.is_integer() and abs(cell) < 2**53:
-        return str(int(cell))
-    # Excel itself shows and saves 15 digits, so that 0.1 + 0.2 is 0.3.
-    text = f"{cell:.15g}"
-    return f"{Decimal(text):f}" if "e" in text and 1e-15 < abs(cell) < 1e20 else text
-
-
-def _column_text(cells: Sequence[Any]) -> pa.Array:
-    """An empty cell, which arrives as empty text, is NULL."""
-    texts = [
-        cell or None if (kind := type(cell)) is str else _SPELLERS.get(kind, str)(cell)
-        for cell in cells
-    ]
-    return pa.array(texts, pa.string())
-
-
-def _duration_text(cell: datetime.timedelta) -> str:
-    hours, rest = divmod(abs(cell), datetime.timedelta(hours=1))
-    return f"{'-' if cell.days < 0 else ''}{hours:02}{str(rest)[1:]}"
-
-
-_SPELLERS: dict[type, Callable[[Any], str]] = {
-    float: _number_text,
-    bool: {True: "true", False: "false"}.__getitem__,
-    datetime.timedelta: _duration_text,
-    CellError: attrgetter("value"),
-}
 
 
 @dataclass(frozen=True)
@@ -167,8 +134,9 @@ class ExcelSource(TabularSource):
         if not sheet.height:
             raise TunelabError(f"The sheet '{sheet.name}' of {self.label} is empty.")
         rows, parts = sheet.iter_rows(preserve_errors=True), []
+        some: list[Any]
         while some := list(islice(rows, _CELLS_AT_ONCE // sheet.width + 1)):
-            columns = list(map(_column_text, zip(*some, strict=True)))
+            columns = text_columns(some)
             parts.append(pa.record_batch(columns, names=[str(at) for at in range(len(columns))]))
         return pa.concat_batches(parts)
 
