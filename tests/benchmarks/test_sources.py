@@ -143,12 +143,13 @@ def read_by(side, kind, places, folder):
 def compared(kind, inputs, folder):
     tables, places = zip(*inputs, strict=True)
     ours, peers = (read_by(side, kind, map(str, places), folder) for side in ("tunelab", "peer"))
-    for table, (new, existing), (peer,) in zip(tables, ours, peers, strict=True):
-        assert new["ids"] == existing["ids"] == id_sum(table)
-        assert peer["ids"] == (None if kind == "xml" else id_sum(table))
+    floors = read_by("floor", kind, places, folder) if kind == "xml" else [[]] * len(places)
+    for table, (new, existing), (peer,), floor in zip(tables, ours, peers, floors, strict=True):
+        assert new["ids"] == existing["ids"] == peer["ids"] == id_sum(table)
         ratios = [each[what] / peer[what] for each in (new, existing) for what in ("cpu", "wall")]
         peaks = max(new["peak"], existing["peak"]) // MB, peer["peak"] // MB
-        yield [len(table), f"{new['cpu']:.2f}", *(f"{ratio:.1f}" for ratio in ratios), *peaks]
+        shown = [f"{new['cpu']:.2f}", *(f"{ratio:.1f}" for ratio in ratios), *peaks]
+        yield [len(table), *shown, *(f"{new['cpu'] / each['cpu']:.1f}" for each in floor)]
 
 
 def show(capsys, benchmark, headings, rows):
@@ -175,7 +176,8 @@ def test_reading(kind, benchmark, capsys, folder, request):
     rows = benchmark.pedantic(measure, rounds=1)
     headings = [f"{kind} over {PEERS[kind]}", "rows", "CPU s", "new: CPU", "wall", "existing: CPU"]
     rows = [[shape, *row] for shape, row in zip(shapes, rows, strict=True)]
-    show(capsys, benchmark, [*headings, "its wall", "MB", "peer's MB"], rows)
+    floor = ["new: CPU over expat alone"] if kind == "xml" else []
+    show(capsys, benchmark, [*headings, "its wall", "MB", "peer's MB", *floor], rows)
 
 
 def costs(ours, peer):

@@ -1,6 +1,6 @@
 """Reads inputs into Arrow, as tunelab or as its peer, and prints what that cost.
 
-    python -m tests.benchmarks.sources.readers KIND tunelab|peer PLACE...
+    python -m tests.benchmarks.sources.readers KIND tunelab|peer|floor PLACE...
 
 Each side has a process of its own, for its peak memory. A first, untimed run does the imports.
 """
@@ -8,11 +8,13 @@ Each side has a process of its own, for its peak memory. A first, untimed run do
 import json
 import sys
 import time
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event, Thread
 from urllib.request import urlopen
+from xml.etree.ElementTree import iterparse
+from xml.parsers import expat
 
 import psutil
 import pyarrow as pa
@@ -22,7 +24,7 @@ import pyarrow.parquet as pq
 QUERY = "SELECT * FROM source_rows"
 PEERS = {
     **dict.fromkeys(["json", "jsonl", "http", "parquet", "arrow", "pandas"], "DuckDB"),
-    **{"xml": "expat alone", "xlsx": "calamine", "sqlite": "ADBC", "postgres": "ADBC"},
+    **{"xml": "iterparse", "xlsx": "calamine", "sqlite": "ADBC", "postgres": "ADBC"},
     **{"mariadb": "PyMySQL", "tds": "mssql-python"},
 }
 
@@ -73,6 +75,29 @@ def download_pages(url):
             Path(folder, f"{page}.json").write_bytes(body)
 
 
+def by_iterparse(path):
+    """Less work than tunelab's: only the id gets a type, and nested elements are passed over."""
+    rows = (element for _, element in iterparse(path) if element.tag == "row")
+
+    def fields(row):
+        found = {field.tag: field.text for field in row}
+        row.clear()
+        return found
+
+    while some := list(map(fields, islice(rows, 2000))):
+        batch = pa.RecordBatch.from_struct_array(pa.array(some))
+        yield batch.set_column(0, "id", batch["id"].cast(pa.int64()))
+
+
+def by_expat(path):
+    """No peer but a floor, since it only checks the syntax and gives no values."""
+    parser = expat.ParserCreate()
+    with Path(path).open("rb") as file:
+        while block := file.read(2**20):
+            parser.Parse(block)
+    parser.Parse(b"", True)
+
+
 def by_adbc(driver, address):
     with driver.connect(address) as connection, connection.cursor() as cursor:
         cursor.execute(QUERY)
@@ -102,7 +127,7 @@ def by_driver(kind, url):
 
 
 def by_peer(kind, place):
-    """The sum of the ids. expat alone gives no values, and only raises if the file is wrong."""
+    """The sum of the ids."""
     match kind:
         case "json" | "jsonl":
             return by_duckdb(lambda duck: duck.read_json(place))
@@ -115,14 +140,7 @@ def by_peer(kind, place):
         case "http":
             return download_pages(place)
         case "xml":
-            from xml.parsers import expat
-
-            parser = expat.ParserCreate()
-            with Path(place).open("rb") as file:
-                while block := file.read(2**20):
-                    parser.Parse(block)
-            parser.Parse(b"", True)
-            return None
+            return total(by_iterparse(place))
         case "xlsx":
             from python_calamine import CalamineWorkbook
 
@@ -168,7 +186,9 @@ def main(kind, side, *places):
     results = []
     for place in map(opened, [places[0], *places]):
         columns = []
-        if side == "peer":
+        if side == "floor":
+            results.append([measured(lambda: by_expat(place))])  # noqa: B023
+        elif side == "peer":
             results.append([measured(lambda: by_peer(kind, place))])  # noqa: B023
         else:
             results.append([measured(lambda: by_tunelab(kind, place, columns)) for _ in range(2)])  # noqa: B023
