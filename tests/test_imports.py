@@ -31,7 +31,7 @@ def imported(program, *arguments):
     )
     assert done.returncode == 0, done.stderr
     modules = set(done.stdout.splitlines()[-1].split())
-    assert "tunelab.api" in modules
+    assert modules & {"tunelab.api", "tunelab.cli"}
     return modules
 
 
@@ -56,6 +56,31 @@ def test_a_package_that_only_loads_a_file_imports_no_more_than_reading_it_takes(
     unwanted = NOT_FOR_A_LOAD - {"pydantic", "ruamel.yaml", "tunelab.engine.package"}
     modules = imported("from tunelab import api; assert api.run('job.yaml').rows('loaded')")
     assert modules & {*unwanted, "sqlalchemy"} == set()
+
+
+def test_a_run_with_a_function_imports_no_more_than_its_flow_takes():
+    api.generate("narrow", 1000, "in.csv")
+    Path("mine.py").write_text("def same(rows):\n    return rows")
+    Path("job.yaml").write_text(
+        "tasks: [flow: [read: in.csv, filter: 1 < 2, python: 'mine.py:same', write: out.parquet]]"
+    )
+    unwanted = {"pandas", "rich", "sqlalchemy", "tunelab.engine.flow.transforms.lookup"}
+    assert imported(COMMAND, "run", "job.yaml") & unwanted == set()
+
+
+def test_a_quick_start_leaves_a_users_own_code_as_it_would_be(monkeypatch):
+    monkeypatch.delenv("PYDANTIC_DISABLE_PLUGINS", raising=False)
+    Path("mine.py").write_text(
+        "import dataclasses, gc, inspect, os\n"
+        "Point = dataclasses.make_dataclass('Point', ['x', 'y'])\n"
+        "def look(rows):\n"
+        "    assert list(inspect.signature(Point).parameters) == ['x', 'y']\n"
+        "    assert gc.isenabled() and 'PYDANTIC_DISABLE_PLUGINS' not in os.environ\n"
+        "    return rows.to_pandas()"
+    )
+    Path("job.yaml").write_text("tasks: [flow: [rows: [a: 1], python: 'mine.py:look', write: out]]")
+    imported(COMMAND, "run", "job.yaml")
+    assert Path("out").read_text().split() == ["a", "1"]
 
 
 def test_a_load_through_sql_servers_client_imports_only_what_it_needs():

@@ -11,7 +11,7 @@ from tunelab import api
 from tunelab.api.loading import rejects_path
 from tunelab.cli import options
 from tunelab.cli.output import console, print_json
-from tunelab.cli.startup import do_without_pandas
+from tunelab.cli.startup import do_without_arrow_extras
 from tunelab.knobs import format_value
 from tunelab.units import counted, format_duration
 
@@ -44,7 +44,7 @@ def load(
     file: Path, table: str, rejects: Path | None, key: str | None, as_json: bool, **how: Any
 ) -> None:
     """Append a file's rows to a table."""
-    do_without_pandas()
+    do_without_arrow_extras()
     columns = [name.strip() for name in key.split(",")] if key else ()
     with _progress_bar() as watch:
         result = api.load(file, table=table, rejects=rejects, key=columns, watch=watch, **how)

@@ -7,7 +7,7 @@ import click
 from tunelab.cli import options
 from tunelab.cli.output import console, print_json
 from tunelab.cli.run_progress import Progress
-from tunelab.cli.startup import do_without_pandas
+from tunelab.cli.startup import building_models, do_without_arrow_extras
 from tunelab.units import counted, format_duration
 
 if TYPE_CHECKING:
@@ -62,15 +62,16 @@ def run(
     as_json: bool,
 ) -> None:
     """Run a package: an ETL job of data flows, SQL and other tasks."""
-    from tunelab.engine.package import Child, Python, check_package, run_package
-    from tunelab.engine.package.running import OpenPackage
-    from tunelab.engine.restart.rules import start_of
-    from tunelab.engine.restart.run_journal import RunJournal
+    with building_models():
+        from tunelab.engine.package import Child, Python, check_package, run_package
+        from tunelab.engine.package.running import OpenPackage
+        from tunelab.engine.restart.rules import start_of
+        from tunelab.engine.restart.run_journal import RunJournal
 
-    opened = OpenPackage.read(package)
+        opened = OpenPackage.read(package)
     parts = [part for _, task in opened.model.walk() for part in getattr(task, "flow", [task])]
     if not any(isinstance(part, Python | Child) for part in parts):
-        do_without_pandas()
+        do_without_arrow_extras()
     if dry_run:
         plan = check_package(opened, given, parameter_file=parameter_file)
         if as_json:
@@ -130,7 +131,7 @@ def _print_result(name: str, result: "PackageResult") -> None:
 
 def _print_flow(name: str, flow: "FlowResult") -> None:
     print(f"{name}: {flow.balance}, in {format_duration(flow.seconds)}")
-    console().print(_components(flow))
+    _print_components(flow)
     for part in flow.components:
         for note in part.notes:
             print(f"{part.name}: {note}")
@@ -146,28 +147,26 @@ def _print_flow(name: str, flow: "FlowResult") -> None:
             console().print(_sample(rows))
 
 
-def _components(flow: "FlowResult") -> "Table":
-    table = _table(["component"], ["rows in", "rows out", "rejected", "dropped", "time"])
+def _print_components(flow: "FlowResult") -> None:
+    """Without rich, which takes longer to import than a small flow takes to run."""
+    rows = [["component", "rows in", "rows out", "rejected", "dropped", "time"]]
     for part in flow.components:
         came = part.rows_in + part.fates["read"]
         went = part.rows_out.total() + part.fates["loaded"]
         lost = (f"{n:,}" if n else "" for n in (part.fates["rejected"], part.fates["dropped"]))
-        table.add_row(part.name, f"{came:,}", f"{went:,}", *lost, format_duration(part.seconds))
-    return table
+        rows.append([part.name, f"{came:,}", f"{went:,}", *lost, format_duration(part.seconds)])
+    name_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    for name, *numbers in rows:
+        print(f" {name:{name_width}}", *map(str.rjust, numbers, widths), sep="  ")
 
 
 def _sample(rows: Any) -> "Table":
-    table = _table(rows.column_names, [])
+    from rich.table import Column, Table
+
+    table = Table(*(Column(name, overflow="fold") for name in rows.column_names), box=None)
     for row in _as_text(rows):
         table.add_row(*("NULL" if value is None else value for value in row.values()))
     return table
-
-
-def _table(words: list[str], numbers: list[str]) -> "Table":
-    from rich.table import Column, Table
-
-    columns = [Column(title, overflow="fold") for title in words]
-    return Table(*columns, *(Column(title, justify="right") for title in numbers), box=None)
 
 
 def _as_text(rows: Any) -> list[dict[str, str | None]]:

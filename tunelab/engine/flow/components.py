@@ -5,11 +5,10 @@ from dataclasses import KW_ONLY, field, fields
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
-from pydantic.dataclasses import dataclass
 from pydantic.json_schema import SkipJsonSchema
 
+from tunelab.engine.flow.checked import checked
 from tunelab.engine.flow.settings import (
-    STRICT,
     Component,
     Connected,
     Expression,
@@ -33,7 +32,7 @@ Some = Annotated[Names, Field(min_length=1)]
 Keys = Annotated[Pairs, Field(min_length=1)]
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Read(Origin, FileOptions):
     """A file of any format that tunelab reads, or `-` for standard input."""
 
@@ -42,7 +41,7 @@ class Read(Origin, FileOptions):
     retain_nulls: bool = True  # with false, an empty field is empty text, zero or false
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Http(Origin, Paging):
     """A paged HTTP service that answers in JSON."""
 
@@ -52,28 +51,28 @@ class Http(Origin, Paging):
     record_path: str | None = None
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class ReadTable(Origin, Connected):
     """A table or a view."""
 
     table: str
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Query(Origin, Connected):
     """The result of a query or a procedure."""
 
     query: str
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Rows(Origin):
     """A list of rows; from Python, also a pandas DataFrame or an Arrow table."""
 
     rows: Any
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Derive(Fed, Fallible):
     """Adds or replaces columns. Every expression sees the incoming values."""
 
@@ -82,7 +81,7 @@ class Derive(Fed, Fallible):
     types: Types = field(default_factory=dict)
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Convert(Fed, Fallible):
     """Gives columns other types: in place, or as the new columns that `into` names."""
 
@@ -94,42 +93,42 @@ class Convert(Fed, Fallible):
     time_zone: str | None = None
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Select(Fed):
     """Keeps these columns in this order. `new: old` renames one."""
 
     select: Keys
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Filter(Fed, Fallible):
     """Keeps the rows for which a condition is true, as WHERE does."""
 
     filter: Expression
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Split(Fed, Fallible):
     """Sends each row to the first output whose condition is true, or else to `default`."""
 
     split: Annotated[Expressions, Field(min_length=1)]
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Multicast(Fed):
     """Sends every row to each of these outputs."""
 
     multicast: Some
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Distribute(Fed):
     """Deals whole buffers to these outputs in turn."""
 
     distribute: Some
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Lookup(Fed, Fallible, Connected):
     """Adds columns from the matching row of a table, a query or another component's output."""
 
@@ -143,7 +142,7 @@ class Lookup(Fed, Fallible, Connected):
     cache_rows: Annotated[int, Field(gt=0)] = 1_000_000
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Sort(Fed):
     """Orders rows by keys such as `day desc`. `unique` keeps the first row of each key."""
 
@@ -152,7 +151,7 @@ class Sort(Fed):
     unique: bool = False
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Aggregate(Fed):
     """One row for each group, with columns such as `total: sum(amount)`."""
 
@@ -161,21 +160,21 @@ class Aggregate(Fed):
     group_by: Names = ()
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class UnionAll(Component):
     """The rows of these inputs, one input after another. The first defines the columns."""
 
     union_all: Several
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Union(Component):
     """As `union_all`, without repeated rows."""
 
     union: Several
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Merge(Component):
     """Sorted inputs as one sorted output."""
 
@@ -184,7 +183,7 @@ class Merge(Component):
     by: Some
 
 
-@dataclass(frozen=True, kw_only=True, config=STRICT)
+@checked(kw_only=True)
 class Joining(Component):
     """`on` pairs the left input's keys with the right's. `add` picks the right's columns."""
 
@@ -194,35 +193,35 @@ class Joining(Component):
     nulls_match: bool = False
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Join(Joining):
     """Joins two inputs that may be in any order."""
 
     join: Two
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class MergeJoin(Joining):
     """Joins two inputs that are sorted by their keys, as their rows arrive."""
 
     merge_join: Two
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Count(Fed):
     """Counts the rows that pass, into a variable that later tasks can use."""
 
     count: Annotated[str, Field(pattern=r"^[^\W\d]\w*$")]
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Command(Fed, Fallible, Connected):
     """Runs a SQL statement for each row. `$name` is a column's value, or a parameter's."""
 
     command: str
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Python(Fed, Fallible):
     """Calls a function, named as `file.py:function`, with each Arrow batch."""
 
@@ -231,7 +230,7 @@ class Python(Fed, Fallible):
     types: Types = field(default_factory=dict)
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Load(Fed, Fallible, Connected):
     """Appends to a table, which is created where it is missing."""
 
@@ -243,7 +242,7 @@ class Load(Fed, Fallible, Connected):
     knobs: KnobSettings = field(default_factory=dict)
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Write(Fed):
     """A delimited file, or Parquet. It replaces an old file only when the flow has succeeded."""
 
@@ -257,7 +256,7 @@ class Write(Fed):
     append: bool = False
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Keep(Fed):
     """Keeps rows in memory, as an Arrow table of this name in the run's result."""
 
@@ -266,7 +265,7 @@ class Keep(Fed):
     columns: Pairs = field(default_factory=dict)
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Unsupported(Component):
     """Marks what an import could not carry over. The package will not run while it is there."""
 

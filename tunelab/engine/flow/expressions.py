@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from tunelab.columns import Column, Kind
 from tunelab.engine import duck
 from tunelab.engine.convert import column_for
-from tunelab.engine.flow.names import Columns, find_column, maybe_column, names_of
+from tunelab.engine.flow.names import Columns, find_column, maybe_column, no_rows
 from tunelab.engine.flow.placeholders import unknown_parameter
 
 if TYPE_CHECKING:
@@ -164,7 +164,7 @@ class Evaluator:
 
     def _column(self, name: str, formula: Formula, columns: Columns, grouped: bool) -> Column:
         inputs = formula.inputs(columns)
-        empty = pa.record_batch([pa.array([], c.arrow_type) for c in columns], names_of(columns))
+        empty = no_rows(columns)
         clause = "GROUP BY ()" if grouped else f"WHERE {formula.sql} IS NULL"
 
         def result_types(moments: Sequence[str]) -> tuple[str, pa.DataType]:

@@ -6,14 +6,13 @@ from contextlib import contextmanager
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from tunelab.engine.flow.components import Unsupported, kind_of
+from tunelab.engine.flow.components import Lookup, Unsupported, kind_of
 from tunelab.engine.flow.names import Needs, UnknownColumn, at, names_of, only_needed
 from tunelab.engine.flow.operators import ERRORS, MAIN, Context, Edge, Operator
-from tunelab.engine.flow.registry import OPERATORS
+from tunelab.engine.flow.registry import operator_for
 from tunelab.engine.flow.scope import NotYet
 from tunelab.engine.flow.settings import Component, Fallible
 from tunelab.engine.flow.sources import SourceOperator
-from tunelab.engine.flow.transforms.lookup import as_lookup_in_flow
 from tunelab.errors import suggest
 from tunelab.yaml_files import MistakeAt
 
@@ -33,8 +32,11 @@ class Graph:
             with at(position):
                 if isinstance(spec, Unsupported):
                     raise MistakeAt(f"'{name}' was not carried over from SSIS. {spec.unsupported}")
-                self.declared.append(OPERATORS[type(spec)](spec, name, context))
-        self.declared = [as_lookup_in_flow(operator, self.declared) for operator in self.declared]
+                self.declared.append(operator_for(spec, name, context))
+        if any(isinstance(spec, Lookup) for spec in components):
+            from tunelab.engine.flow.transforms.lookup import as_lookup_in_flow
+
+            self.declared = [as_lookup_in_flow(each, self.declared) for each in self.declared]
         for operator in self.declared:
             with self._checking(operator):
                 self._connect(operator)

@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
 
-from tunelab.columns import Column
+import pyarrow as pa
+
+from tunelab.columns import Column, arrow_schema
 from tunelab.engine.mapping import find_name
 from tunelab.errors import UsageError, suggest
 from tunelab.yaml_files import MistakeAt
@@ -53,6 +55,12 @@ def needing(wanted: Needs, used: Iterable[str], made: Iterable[str] = ()) -> Nee
 def only_needed(names: Sequence[str], needs: Needs) -> list[str]:
     """At least one is left, to carry the number of rows."""
     return [name for name in names if needs is None or name_key(name) in needs] or list(names[:1])
+
+
+def no_rows(columns: Columns) -> pa.RecordBatch:
+    """Not made from Python lists, for which pyarrow would import pandas."""
+    schema = arrow_schema(columns)
+    return pa.record_batch([pa.nulls(0, type_) for type_ in schema.types], schema=schema)
 
 
 def names_of(columns: Iterable[Column]) -> list[str]:

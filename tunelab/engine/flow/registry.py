@@ -1,49 +1,42 @@
-"""The operator that runs each kind of component."""
+"""The operator that runs each kind of component. Only those that a flow uses are imported."""
 
+from pkgutil import resolve_name
 from typing import Any
 
 from tunelab.engine.flow import components as declared
-from tunelab.engine.flow import sources
-from tunelab.engine.flow.destinations import files, memory, table
-from tunelab.engine.flow.operators import Operator
+from tunelab.engine.flow.operators import Context, Operator
 from tunelab.engine.flow.settings import Component
-from tunelab.engine.flow.transforms import (
-    aggregate,
-    columns,
-    command,
-    join,
-    lookup,
-    python,
-    routing,
-    sort,
-    union,
-)
 
-OPERATORS: dict[type[Component], type[Operator[Any]]] = {
-    declared.Read: sources.FileReader,
-    declared.Http: sources.HttpReader,
-    declared.ReadTable: sources.TableReader,
-    declared.Query: sources.QueryReader,
-    declared.Rows: sources.RowsReader,
-    declared.Derive: columns.Deriver,
-    declared.Convert: columns.Converter,
-    declared.Select: columns.Selector,
-    declared.Filter: routing.RowFilter,
-    declared.Split: routing.Splitter,
-    declared.Multicast: routing.Multicaster,
-    declared.Distribute: routing.Distributor,
-    declared.Count: routing.Counter,
-    declared.Lookup: lookup.LookupInDatabase,
-    declared.Sort: sort.Sorter,
-    declared.Aggregate: aggregate.Aggregator,
-    declared.UnionAll: union.Appender,
-    declared.Union: union.DistinctAppender,
-    declared.Merge: union.Merger,
-    declared.Join: join.HashJoiner,
-    declared.MergeJoin: join.MergeJoiner,
-    declared.Command: command.CommandRunner,
-    declared.Python: python.FunctionCaller,
-    declared.Load: table.TableWriter,
-    declared.Write: files.FileWriter,
-    declared.Keep: memory.Keeper,
+_OPERATORS: dict[type[Component], str] = {
+    declared.Read: "sources:FileReader",
+    declared.Http: "sources:HttpReader",
+    declared.ReadTable: "sources:TableReader",
+    declared.Query: "sources:QueryReader",
+    declared.Rows: "sources:RowsReader",
+    declared.Derive: "transforms.columns:Deriver",
+    declared.Convert: "transforms.columns:Converter",
+    declared.Select: "transforms.columns:Selector",
+    declared.Filter: "transforms.routing:RowFilter",
+    declared.Split: "transforms.routing:Splitter",
+    declared.Multicast: "transforms.routing:Multicaster",
+    declared.Distribute: "transforms.routing:Distributor",
+    declared.Count: "transforms.routing:Counter",
+    declared.Lookup: "transforms.lookup:LookupInDatabase",
+    declared.Sort: "transforms.sort:Sorter",
+    declared.Aggregate: "transforms.aggregate:Aggregator",
+    declared.UnionAll: "transforms.union:Appender",
+    declared.Union: "transforms.union:DistinctAppender",
+    declared.Merge: "transforms.union:Merger",
+    declared.Join: "transforms.join:HashJoiner",
+    declared.MergeJoin: "transforms.join:MergeJoiner",
+    declared.Command: "transforms.command:CommandRunner",
+    declared.Python: "transforms.python:FunctionCaller",
+    declared.Load: "destinations.table:TableWriter",
+    declared.Write: "destinations.files:FileWriter",
+    declared.Keep: "destinations.memory:Keeper",
 }
+
+
+def operator_for(spec: Component, name: str, context: Context) -> Operator[Any]:
+    kind: type[Operator[Any]] = resolve_name(f"tunelab.engine.flow.{_OPERATORS[type(spec)]}")
+    return kind(spec, name, context)

@@ -5,17 +5,15 @@ from dataclasses import field
 from os import PathLike
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
-from pydantic.dataclasses import dataclass
+from pydantic import AfterValidator, BeforeValidator, Field
 
+from tunelab.engine.flow.checked import checked
 from tunelab.engine.flow.column_types import parse_type
 from tunelab.engine.policy import Disposition
 from tunelab.errors import plain_word, suggest
 from tunelab.knobs import format_value, knob_name, parse_knob
 from tunelab.yaml_files import MistakeAt
 
-# A package uses few of the kinds, and building a validator for each would slow every start.
-STRICT = ConfigDict(extra="forbid", coerce_numbers_to_str=True, defer_build=True)
 # In a disposition by column, this stands for the columns that are not named.
 OTHER_COLUMNS = "else"
 _DISPOSITIONS = ("fail", "ignore", "redirect")
@@ -108,7 +106,7 @@ Dispositions = Annotated[
 KnobSettings = Annotated[Mapping[str, Any], AfterValidator(_known_knobs)]
 
 
-@dataclass(frozen=True, kw_only=True, config=STRICT)
+@checked(kw_only=True)
 class Component:
     """One step of a data flow. Its one positional field is the key that names its kind in YAML."""
 
@@ -116,14 +114,14 @@ class Component:
     view: Annotated[int, Field(ge=0, le=10_000)] = 0  # rows of each output to show
 
 
-@dataclass(frozen=True, kw_only=True, config=STRICT)
+@checked(kw_only=True)
 class Fed(Component):
     """A component with one input: `name` or `name.output`, or by default the one above it."""
 
     input: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True, config=STRICT)
+@checked(kw_only=True)
 class Fallible(Component):
     """A component in which a row can go wrong. What it leaves unset, its flow decides."""
 
@@ -131,14 +129,14 @@ class Fallible(Component):
     on_truncation: Dispositions = None
 
 
-@dataclass(frozen=True, kw_only=True, config=STRICT)
+@checked(kw_only=True)
 class Connected(Component):
     """A component that uses a database. A package's only connection need not be named."""
 
     connection: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True, config=STRICT)
+@checked(kw_only=True)
 class Origin(Fallible):
     """A source. With `prune` false it reads even the columns that nothing uses.
 

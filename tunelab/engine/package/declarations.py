@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, TypeAdapter, WrapValidator, model_validator
-from pydantic.dataclasses import dataclass
+from pydantic import BeforeValidator, Field, WrapValidator, model_validator
 
-from tunelab.engine.flow.settings import STRICT, Expression, TypeName, as_text
+from tunelab.engine.flow.checked import adapter_of, checked
+from tunelab.engine.flow.settings import Expression, TypeName, as_text
 from tunelab.errors import plain_word, suggest
 from tunelab.targets.dialect import ISOLATION_LEVELS, Isolation
 from tunelab.units import parse_duration
@@ -33,7 +33,7 @@ Seconds = Annotated[
 ]
 
 
-@dataclass(frozen=True, kw_only=True, config=STRICT)
+@checked(kw_only=True)
 class Parameter:
     """Without a default it must be given. Without a type it has its default's, or else is text.
 
@@ -46,7 +46,7 @@ class Parameter:
     description: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True, config=STRICT)
+@checked(kw_only=True)
 class Secret:
     """Read from the variable `env`, or else from the keyring's entry for a service and a user."""
 
@@ -62,7 +62,7 @@ class Secret:
         return self
 
 
-@dataclass(frozen=True, kw_only=True, config=STRICT)
+@checked(kw_only=True)
 class Variable:
     """It starts as `value`, or is `expression`, worked out afresh at each use."""
 
@@ -92,7 +92,7 @@ Parameters = Mapping[Name, Annotated[Parameter, _or_short(Parameter, "default")]
 Variables = Mapping[Name, Annotated[Variable, _or_short(Variable, "value")]]
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class After:
     """Met once `task` has ended with `outcome` and `when` holds; with `either`, by one of them."""
 
@@ -125,7 +125,7 @@ Constraints = Annotated[
 ]
 
 
-@dataclass(frozen=True, kw_only=True, config=STRICT)
+@checked(kw_only=True)
 class Transaction:
     """All that is done on one connection commits together. By default at the database's level."""
 
@@ -148,7 +148,7 @@ MaybeTransaction = Annotated[
 ]
 
 
-@dataclass(frozen=True, kw_only=True, config=STRICT)
+@checked(kw_only=True)
 class Log:
     """Where a run's events are added: a JSON Lines file, a table, or both."""
 
@@ -157,7 +157,7 @@ class Log:
     connection: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True, config=STRICT)
+@checked(kw_only=True)
 class Audit:
     """The table that has a row for each run, and the column that takes the run's batch key."""
 
@@ -175,7 +175,7 @@ MaybeAudit = Annotated[
 ]
 
 
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class ErrorTable:
     """The table `error.NAME`, or `error_NAME` in a database without schemas."""
 
@@ -186,7 +186,7 @@ class ErrorTable:
 
 def _as_rejects(given: Any, validate: Callable[[Any], Any]) -> Any:
     if isinstance(given, dict):
-        return TypeAdapter(ErrorTable).validate_python(given)
+        return adapter_of(ErrorTable).validate_python(given)
     return validate(as_text(given))
 
 

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Mapping
 from dataclasses import fields
-from functools import cache
 from typing import Annotated, Any
 
 from pydantic import PlainValidator, TypeAdapter, WithJsonSchema
 
+from tunelab.engine.flow.checked import adapter_of
 from tunelab.errors import UsageError, plain_word, suggest
 from tunelab.yaml_files import MistakeAt
 
@@ -28,7 +28,7 @@ def one_of(kinds: Mapping[str, type], noun: str) -> Any:
         settings = {plain_word(key): value for key, value in given.items()}
         kind = _kind_among(list(settings), kinds, noun)
         try:
-            return _adapter(kinds[kind]).validate_python(settings)
+            return adapter_of(kinds[kind]).validate_python(settings)
         except UsageError as error:  # options that check themselves, in the command line's words
             raise ValueError(str(error).removeprefix("--")) from None
 
@@ -38,7 +38,7 @@ def one_of(kinds: Mapping[str, type], noun: str) -> Any:
 def json_schema(model: type, kinds: Mapping[str, Mapping[str, type]]) -> dict[str, Any]:
     """That of a model with lists of `one_of`, whose kinds are given by their nouns."""
     models = [model, *(kind for each in kinds.values() for kind in each.values())]
-    found, shared = TypeAdapter.json_schemas([(m, "validation", _adapter(m)) for m in models])
+    found, shared = TypeAdapter.json_schemas([(m, "validation", adapter_of(m)) for m in models])
 
     def with_kinds(part: dict[str, Any]) -> dict[str, Any]:
         if _ONE_OF not in part:
@@ -47,11 +47,6 @@ def json_schema(model: type, kinds: Mapping[str, Mapping[str, type]]) -> dict[st
 
     schema: dict[str, Any] = json.loads(json.dumps(shared), object_hook=with_kinds)
     return schema | dict(schema["$defs"].pop(model.__name__))
-
-
-@cache
-def _adapter(model: type) -> TypeAdapter[Any]:
-    return TypeAdapter(model)
 
 
 def _kind_among(keys: list[str], kinds: Mapping[str, type], noun: str) -> str:

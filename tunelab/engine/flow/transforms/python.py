@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tunelab.columns import arrow_schema
 from tunelab.engine.batch import Batch, make_origin
 from tunelab.engine.convert import column_for
 from tunelab.engine.flow.column_types import parse_type
 from tunelab.engine.flow.components import Python
-from tunelab.engine.flow.names import Columns, Needs, UnknownColumn, at, names_of
+from tunelab.engine.flow.names import Columns, Needs, UnknownColumn, at, names_of, no_rows
 from tunelab.engine.flow.operators import ERRORS, MAIN, Outputs, Stage
 from tunelab.engine.flow.row_errors import RowErrors
 from tunelab.engine.policy import ErrorPolicy
@@ -39,7 +38,7 @@ class FunctionCaller(Stage[Python]):
 
     def bind(self, *inputs: Columns) -> Columns:
         try:
-            schema = self._call(pa.RecordBatch.from_pylist([], arrow_schema(inputs[0]))).schema
+            schema = self._call(no_rows(inputs[0])).schema
         except Exception as error:
             raise ValueError(
                 f"the function is first called with no rows, to learn its columns: {_what(error)}"
@@ -106,9 +105,11 @@ class FunctionCaller(Stage[Python]):
         result = self._function(rows)
         if result is None:
             raise TypeError("it returned nothing. Return a batch, a table or a DataFrame")
+        if isinstance(result, pa.RecordBatch):  # `pa.table` would import pandas, to rule it out
+            return pa.record_batch(result.columns, result.schema.names)
         if hasattr(result, "reset_index"):
             result = pa.Table.from_pandas(result, preserve_index=False)
-        table = pa.table(result)
+        table = result if isinstance(result, pa.Table) else pa.table(result)
         return pa.record_batch([c.combine_chunks() for c in table.columns], table.schema.names)
 
     def _imported(self, written: str) -> Callable[[Any], Any]:

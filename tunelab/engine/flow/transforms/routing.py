@@ -15,6 +15,7 @@ from tunelab.engine.flow.expressions import Formula, show_inputs
 from tunelab.engine.flow.names import Columns, Needs, at, keys, needing
 from tunelab.engine.flow.operators import ERRORS, MAIN, Operator, Outputs, Spec, Stage
 from tunelab.engine.flow.summary import FlowResult
+from tunelab.targets.encoding import bit_values, null_mask
 from tunelab.yaml_files import MistakeAt
 
 DEFAULT = "default"
@@ -78,7 +79,7 @@ class Splitter(_Conditional[Split]):
         waiting = np.ones(len(batch), bool)
         for (output, formula), result in zip(self._conditions.items(), results, strict=True):
             # A condition is at fault only for the rows that no earlier one took.
-            unknown = waiting & result.values.is_null().to_numpy(zero_copy_only=False)
+            unknown = waiting & bit_values(result.values.is_null())
             errors.values(result.only(waiting), None)
             if result.failed is not None:
                 unknown[result.failed] = False
@@ -125,4 +126,6 @@ class Counter(Operator[Count]):
 
 
 def _true(values: pa.Array) -> NDArray[np.bool_]:
-    return np.asarray(values.cast(pa.bool_()).fill_null(False))
+    flags = values.cast(pa.bool_())
+    nulls = null_mask(flags)
+    return bit_values(flags) if nulls is None else bit_values(flags) & ~nulls

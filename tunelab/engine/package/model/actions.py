@@ -5,13 +5,12 @@ from dataclasses import KW_ONLY, field
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
-from pydantic.dataclasses import dataclass
 from pydantic.json_schema import SkipJsonSchema
 
 from tunelab import units
+from tunelab.engine.flow.checked import checked
 from tunelab.engine.flow.components import KINDS, Text
 from tunelab.engine.flow.settings import (
-    STRICT,
     Component,
     Expressions,
     KnobSettings,
@@ -53,7 +52,7 @@ def _enough_memory(limit: int) -> int:
 
 
 @task_kind
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Flow(Task):
     """A data flow. Its dispositions and knobs hold wherever a component sets none."""
 
@@ -67,7 +66,7 @@ class Flow(Task):
     knobs: KnobSettings = field(default_factory=dict)
 
 
-@dataclass(frozen=True, kw_only=True, config=STRICT)
+@checked(kw_only=True)
 class SqlTask(Task):
     """`$name` is a bound parameter, or a quoted name if it is among `identifiers`."""
 
@@ -82,7 +81,7 @@ class SqlTask(Task):
 
 
 @task_kind
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Sql(SqlTask):
     """Runs a script. One that is `$name` and no more is the text of that variable."""
 
@@ -90,7 +89,7 @@ class Sql(SqlTask):
 
 
 @task_kind
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class SqlFile(SqlTask):
     """Runs the script in a file."""
 
@@ -100,14 +99,14 @@ class SqlFile(SqlTask):
 
 
 @task_kind
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Set(Task):
     """Gives variables the values of SQL expressions, one after another."""
 
     set: Annotated[Expressions, Field(min_length=1)]
 
 
-@dataclass(frozen=True, kw_only=True, config=STRICT)
+@checked(kw_only=True)
 class Transfer(Task):
     """`to` is a folder if it exists as one, ends in a slash, or takes the matches of a pattern."""
 
@@ -116,7 +115,7 @@ class Transfer(Task):
 
 
 @task_kind
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Copy(Transfer):
     """Copies a file, a folder, or the files that match a pattern."""
 
@@ -124,7 +123,7 @@ class Copy(Transfer):
 
 
 @task_kind
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Move(Transfer):
     """Moves or renames a file, a folder, or the files that match a pattern."""
 
@@ -132,7 +131,7 @@ class Move(Transfer):
 
 
 @task_kind
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Delete(Task):
     """Deletes a file, or those that match a pattern. A folder with files takes `recursive`."""
 
@@ -142,7 +141,7 @@ class Delete(Task):
 
 
 @task_kind
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class MakeFolder(Task):
     """Makes a folder, and its parents, unless it is there."""
 
@@ -150,7 +149,7 @@ class MakeFolder(Task):
 
 
 @task_kind
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Program(Task):
     """Runs a program with these arguments, and no shell."""
 
@@ -165,7 +164,7 @@ class Program(Task):
 
 
 @task_kind
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Function(Task):
     """Calls a Python function, named as `file.py:function`, with keyword arguments."""
 
@@ -176,7 +175,7 @@ class Function(Task):
 
 
 @task_kind
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Email(Task):
     """Sends a message to these addresses, through the SMTP `server`: a host, or host:port."""
 
@@ -196,7 +195,7 @@ class Email(Task):
 
 
 @task_kind
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Fail(Task):
     """Fails with this message. With `when`, it is a check."""
 
@@ -204,7 +203,7 @@ class Fail(Task):
 
 
 @task_kind
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Unsupported(Task):
     """Marks what an import could not carry over. The package will not run while it is there."""
 

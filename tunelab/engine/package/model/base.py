@@ -8,11 +8,10 @@ from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypeVar
 
 from pydantic import AfterValidator, Field
-from pydantic.dataclasses import dataclass
 
+from tunelab.engine.flow.checked import checked
 from tunelab.engine.flow.components import kind_of
 from tunelab.engine.flow.settings import (
-    STRICT,
     Expression,
 )
 from tunelab.engine.package.declarations import (
@@ -86,7 +85,7 @@ def predecessors(tasks: Sequence["Task"], in_order: bool) -> dict[str, list[str]
 Tasks = Annotated[Sequence[AnyTask], AfterValidator(_named)]
 
 
-@dataclass(frozen=True, kw_only=True, config=STRICT)
+@checked(kw_only=True)
 class Handlers:
     """Tasks that run on an event. `each_start` and `each_end` also run for every task within."""
 
@@ -99,7 +98,7 @@ class Handlers:
     each_end: Tasks = ()
 
 
-@dataclass(frozen=True, kw_only=True, config=STRICT)
+@checked(kw_only=True)
 class Executable:
     """What a package has in common with each of its tasks."""
 
@@ -128,7 +127,7 @@ class Executable:
                 yield from (((*keys, position, *place), inner) for place, inner in task.walk())
 
 
-@dataclass(frozen=True, kw_only=True, config=STRICT)
+@checked(kw_only=True)
 class Task(Executable):
     """One step of a package. Without `after`, it runs once all those above it have gone well.
 

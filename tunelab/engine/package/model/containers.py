@@ -5,11 +5,10 @@ from dataclasses import KW_ONLY, field
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
-from pydantic.dataclasses import dataclass
 
+from tunelab.engine.flow.checked import checked
 from tunelab.engine.flow.components import Text
 from tunelab.engine.flow.settings import (
-    STRICT,
     Expression,
     Expressions,
     Names,
@@ -25,7 +24,7 @@ from tunelab.engine.package.model.base import Executable, Task, Tasks, task_kind
 
 
 @task_kind
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class InOrder(Task):
     """A container whose tasks run in order."""
 
@@ -33,7 +32,7 @@ class InOrder(Task):
 
 
 @task_kind
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Parallel(Task):
     """A container whose tasks start at once, but for those with an `after`."""
 
@@ -41,7 +40,7 @@ class Parallel(Task):
 
 
 @task_kind
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class While(Task):
     """Repeats its tasks while a condition holds. `start` and `step` set variables."""
 
@@ -53,7 +52,7 @@ class While(Task):
 
 
 @task_kind
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class ForEach(Task):
     """Runs its tasks for each item, whose values go to these variables by position. `_` skips one.
 
@@ -76,7 +75,7 @@ class ForEach(Task):
 
 
 @task_kind
-@dataclass(frozen=True, config=STRICT)
+@checked()
 class Child(Task):
     """Runs another package. If that declares no connections, it has this one's."""
 
@@ -85,7 +84,7 @@ class Child(Task):
     parameters: Mapping[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, kw_only=True, config=STRICT)
+@checked(kw_only=True)
 class Package(Executable):
     """An ETL job. `connections` gives a name to each database's URL."""
 
