@@ -1,4 +1,4 @@
-"""The estimate of scratch space, against what a private PostgreSQL really takes."""
+"""The estimate of scratch space, against what a private server really takes."""
 
 import os
 import tempfile
@@ -12,6 +12,8 @@ from tests.support.servers import need_server
 from tunelab import api
 from tunelab.lab.plan import plan_sweep
 from tunelab.lab.scenarios import ScenarioFile
+
+STAGED_AND_INDEXED = "baseline: {strategy: staging}\ntable: {indexes: [a, b, [a, b], [b, a]]}"
 
 
 def size_of_clusters(folder):
@@ -41,20 +43,22 @@ def watching(folder):
 
 
 @pytest.mark.parametrize(
-    ("rows", "settings"),
+    ("target", "rows", "settings"),
     [
-        (100, ""),
-        (100, "baseline: {log_filegrowth: 32MB}"),
-        (100_000, "baseline: {strategy: staging}\ntable: {indexes: [a, b, [a, b], [b, a]]}"),
+        ("postgres", 100, ""),
+        ("postgres", 100, "baseline: {log_filegrowth: 32MB}"),
+        ("postgres", 100_000, STAGED_AND_INDEXED),
+        ("mariadb", 100, ""),
+        ("mariadb", 100_000, STAGED_AND_INDEXED),
     ],
 )
-def test_the_estimate_is_above_the_space_in_use_and_not_far(rows, settings):
-    need_server("postgres")
+def test_the_estimate_is_above_the_space_in_use_and_not_far(target, rows, settings):
+    need_server(target)
     Path("rows.csv").write_text("a,b\n" + "".join(f"{n},{n * 7919 % rows}\n" for n in range(rows)))
     # Unlike pytest's own, a folder that the server's unprivileged user can enter.
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o755)
-        head = f"target: postgres\ndata: {{file: rows.csv}}\nscratch: {{folder: '{folder}'}}\n"
+        head = f"target: {target}\ndata: {{file: rows.csv}}\nscratch: {{folder: '{folder}'}}\n"
         Path("mine.yaml").write_text(head + settings)
         with plan_sweep(ScenarioFile.read("mine.yaml"), "tests") as plan:
             estimate = plan.estimate.scratch_bytes

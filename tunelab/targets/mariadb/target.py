@@ -10,7 +10,7 @@ from sqlalchemy import URL
 from tunelab.columns import Table
 from tunelab.knobs import Knobs, KnobValue
 from tunelab.measurements import NativeSetting, Server
-from tunelab.targets.base import Scratch, ScratchOptions
+from tunelab.targets.base import Footprint, Scratch, ScratchOptions
 from tunelab.targets.instance import Instance
 from tunelab.targets.mariadb.connection import MariaDBDatabase
 from tunelab.targets.mariadb.copying import copy_table
@@ -51,6 +51,8 @@ _GRANT = re.compile(r"GRANT (.+?) ON (?:\*|`(.+)`)\.\* TO ")
 class MariaDBTarget(ServerTarget[SharedServer]):
     name = "mariadb"
     dialect = MariaDBDialect()
+    # Undo soon extends the system tablespace, by default in a step of 64 MB.
+    footprint = Footprint(128 * MB, entry_bytes=48, logged_entry_bytes=16, log_size="separate")
     read_only_sql = "SET SESSION TRANSACTION READ ONLY"
     launcher_type = MariaDBLauncher
     database_type = MariaDBDatabase
