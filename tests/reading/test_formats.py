@@ -4,8 +4,10 @@ import datetime as dt
 import gzip
 import io
 import json
+import re
 from decimal import Decimal
 from pathlib import Path
+from zipfile import ZipFile
 
 import openpyxl
 import pandas as pd
@@ -227,6 +229,26 @@ def test_a_number_is_spelled_as_excel_shows_it_whatever_shares_its_column():
     rows = [("n", "cell"), *((n, cell) for n, (cell, _) in enumerate(spellings))]
     outcome = read_text(saved(workbook(a=rows), "a.xlsx"))
     assert outcome.rows == [(str(n), text) for n, (_, text) in enumerate(spellings)]
+
+
+@pytest.mark.parametrize(
+    ("cell", "value", "is_noted"),
+    [
+        ('<c r="B2"><f>A2*2</f><v/></c>', None, True),
+        ('<c r="B2"><f>A2*2</f><v></v></c>', None, True),
+        ('<c r="B2"><f>A2*2</f></c>', None, True),
+        ('<c r="B2"><f>A2*2</f><v>2</v></c>', "2", False),
+        ('<c r="B2" t="str"><f>""</f><v></v></c>', None, False),
+    ],
+)
+def test_a_formula_without_a_saved_result_is_noted(cell, value, is_noted):
+    plain = ZipFile(io.BytesIO(workbook(a=[("n", "twice"), (1, 0), (2, None)])))
+    with ZipFile(content := io.BytesIO(), "w") as archive:
+        for name in plain.namelist():
+            archive.writestr(name, re.sub('<c r="B2".*?</c>', cell, plain.read(name).decode()))
+    source = saved(content.getvalue(), "a.xlsx")
+    assert read_text(source).rows == [("1", value), ("2", None)]
+    assert ["no saved result, first in B2" in note for note in source.notes] == [True] * is_noted
 
 
 def styled_workbook(cells, number_format):

@@ -68,6 +68,7 @@ class ExcelSource(TabularSource):
             with self._path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
                 sheet = self._choose_sheet(book)
                 cells = self._with_leading_zeros(self._read_cells(sheet), sheet)
+                self._note_missing_results(cells, sheet)
         except (CalamineError, BadZipFile, zlib.error, ParseError, ValueError) as error:
             raise TunelabError(f"Cannot read {self.label} as a workbook: {error}") from None
         used = [present(trimmed(text)) for text in cells.columns]
@@ -130,11 +131,19 @@ class ExcelSource(TabularSource):
             cells = cells.set_column(position, str(position), pa.array(texts, pa.string()))
         return cells
 
+    def _note_missing_results(self, cells: pa.RecordBatch, sheet: CalamineSheet) -> None:
+        has_gaps = any(text.null_count for text in cells.columns)
+        if has_gaps and (cell := xlsx.uncalculated_cell(self._path, sheet.name)):
+            self.notes = (
+                f"{self.label} has formulas with no saved result, first in {cell}, which were read "
+                "as empty. Open and save it in a spreadsheet program to calculate them.",
+            )
+
     def _read_cells(self, sheet: CalamineSheet) -> pa.RecordBatch:
         if not sheet.height:
             raise TunelabError(f"The sheet '{sheet.name}' of {self.label} is empty.")
-        rows, parts = sheet.iter_rows(preserve_errors=True), []
-        some: list[Any]
+        rows: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True)
+        parts = []
         while some := list(islice(rows, _CELLS_AT_ONCE // sheet.width + 1)):
             columns = text_columns(some)
             parts.append(pa.record_batch(columns, names=[str(at) for at in range(len(columns))]))

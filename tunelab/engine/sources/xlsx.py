@@ -1,4 +1,4 @@
-"""What calamine does not tell of an .xlsx file: a sheet's size before it is read, and formats."""
+"""What calamine does not tell of an .xlsx file: a sheet's size beforehand, formats and formulas."""
 
 import re
 import zipfile
@@ -10,6 +10,11 @@ from tunelab.engine.sources import limits
 from tunelab.errors import TunelabError
 
 _BLOCK_BYTES = 4 * 2**20
+# A formula's result may be empty text, and its cell then has the type "str".
+_UNCALCULATED = re.compile(
+    r"""<(?:\w+:)?c(?=\s)(?![^>]*\st=["']str)[^>]*\sr=["'](\w+)[^>]*>\s*"""
+    r"<(?:\w+:)?f[\s>][^<]*(?:</[\w:]*f>\s*)?(?:<[\w:]*v\s*(?:/>|></[\w:]*v>)\s*)?</[\w:]*c>"
+)
 _STYLE = re.compile(r"""\ss=["'](\d+)""")
 
 
@@ -64,6 +69,18 @@ def padded_cells(path: Path, sheet: str) -> Iterator[tuple[int, int, int]]:
                 yield row, column, widths[_STYLE.findall(tag)[0]]
 
 
+def uncalculated_cell(path: Path, sheet: str) -> str | None:
+    """The first that has a formula and no result, as a program that writes workbooks leaves it."""
+    if not zipfile.is_zipfile(path):
+        return None
+    with zipfile.ZipFile(path) as archive:
+        part = _sheet_part(archive, sheet)
+        for rows in _rows(archive, part) if part else ():
+            if "f>" in rows and (found := _UNCALCULATED.search(rows)):
+                return found[1]
+    return None
+
+
 def _parsed(archive: zipfile.ZipFile, part: str) -> Element:
     return fromstring(archive.read(part)) if part in archive.namelist() else Element("missing")
 
@@ -84,12 +101,17 @@ def _cells(archive: zipfile.ZipFile, part: str, having: str = "") -> Iterator[tu
     cell = re.compile(
         rf"""<(?:\w+:)?c(?=\s){having}[^>]*\sr=["']([A-Za-z]+\d+)[^>]*(?<!/)>(?!\s*</)"""
     )
+    for rows in _rows(archive, part):
+        yield from ((*_place(found[1]), found[0]) for found in cell.finditer(rows))
+
+
+def _rows(archive: zipfile.ZipFile, part: str) -> Iterator[str]:
+    """A sheet's text, cut at the ends of rows so that no cell is."""
     with archive.open(part) as stream:
-        # Text is cut at a row's end, so that no cell is.
         text = ""
         while block := stream.read(_BLOCK_BYTES).decode("latin-1"):
             rows, _, text = (text + block).rpartition("row>")
-            yield from ((*_place(found[1]), found[0]) for found in cell.finditer(rows))
+            yield rows
             if len(text) > limits.RECORD_BYTES:
                 raise ValueError("a row is too long")
 
