@@ -117,8 +117,17 @@ class Session(SqlConnection):
         """A query's columns, found without running it where the database can tell them."""
         return Preview(self.query(sql, parameters).columns)
 
-    def one_parameter_for(self, values: pa.Array) -> tuple[str, object] | None:
-        """SQL for `IN (...)` and its one parameter, where that can carry all these values."""
+    def query_keys(
+        self,
+        select: str,
+        parameters: Sequence[object],
+        columns: Sequence[Column],
+        keys: pa.RecordBatch,
+    ) -> Iterator[pa.RecordBatch] | None:
+        """The rows of a query that have these keys, if the database can take them all at once.
+
+        The query gives `columns`. The keys are named as some of those, and are distinct and sorted.
+        """
         return None
 
     @contextmanager

@@ -1,18 +1,19 @@
 """A SQLite file, and a connection to it."""
 
-import json
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import apsw
 import pyarrow as pa
 
-from tunelab.columns import Table
+from tunelab.columns import Column, Table
 from tunelab.errors import DatabaseError, UsageError
 from tunelab.knobs import Knobs
 from tunelab.targets.base import Database, Encoder
@@ -28,6 +29,7 @@ from tunelab.targets.sqlite.feed import Feed
 from tunelab.targets.sqlite.meter import Meter
 from tunelab.targets.sqlite.reading import typed_batches, typed_result
 from tunelab.targets.sqlite.records import encode_cells
+from tunelab.targets.sqlite.searching import as_json, can_be_listed, fetch_at_once, search_sql
 from tunelab.targets.sqlite.steps import plan_steps
 from tunelab.targets.sqlite.values import stored_batch, stored_parameter
 from tunelab.targets.sqlite.writers import BulkWriter, InsertWriter
@@ -35,6 +37,7 @@ from tunelab.targets.sqlite.writers import BulkWriter, InsertWriter
 CHECK_FOREIGN_KEYS = "PRAGMA foreign_keys = ON"  # SQLite's own default is off
 LOCK_WAIT_SECONDS = 30
 _LOCK_POLL_SECONDS = 0.01
+_MANY_KEYS = 10_000  # enough to be worth a second thread
 
 
 @dataclass
@@ -57,10 +60,10 @@ class SqliteSession(Session):
     placeholder = "?"
 
     def __init__(self, database: SqliteDatabase, knobs: Knobs) -> None:
-        self._path, self._meter = database.path, database.meter
+        self._database, self._path, self._meter = database, database.path, database.meter
         self._feeds: dict[int, Feed] = {}
         self._cancelled = False
-        self._locks = ExitStack()
+        self._held = ExitStack()  # until it closes
         self.connection = open_file(database.path)
         self.catalog = Catalog(self.connection)
         try:
@@ -100,7 +103,7 @@ class SqliteSession(Session):
             self.connection.close(force=True)
         while self._feeds:
             self._feeds.popitem()[1].unregister()
-        self._locks.close()
+        self._held.close()
 
     def cancel(self) -> None:
         self._cancelled = True
@@ -157,12 +160,35 @@ class SqliteSession(Session):
 
         return Preview(result.columns, take_rows)
 
-    def one_parameter_for(self, values: pa.Array) -> tuple[str, object] | None:
-        if not (pa.types.is_signed_integer(values.type) or pa.types.is_string(values.type)):
+    def query_keys(
+        self,
+        select: str,
+        parameters: Sequence[object],
+        columns: Sequence[Column],
+        keys: pa.RecordBatch,
+    ) -> Iterator[pa.RecordBatch] | None:
+        if not can_be_listed(keys):
             return None
-        listed = json.dumps(values.to_pylist(), ensure_ascii=False)
-        # With the plus, a value is converted to its column's affinity as a parameter is.
-        return "SELECT +value FROM json_each(?)", listed
+        bound = list(map(stored_parameter, parameters))
+        with self.errors():
+            sql, by_index = search_sql(self.connection, select, bound, keys.schema.field(0))
+
+        def ask(session: SqliteSession, part: pa.Array) -> Iterator[pa.RecordBatch]:
+            arguments = [*bound, as_json(part)]
+            with session.errors():
+                rows = fetch_at_once(session.connection, sql, arguments, columns)
+            return session.query(sql, arguments).batches if rows is None else iter([rows])
+
+        if not by_index or keys.num_rows < _MANY_KEYS:
+            return ask(self, keys[0])
+        half = keys.num_rows // 2
+        with ThreadPoolExecutor(1) as pool:  # SQLite releases the GIL while it searches
+            second = pool.submit(ask, self._second_session, keys[0][half:])
+            return chain(ask(self, keys[0][:half]), second.result())
+
+    @cached_property
+    def _second_session(self) -> "SqliteSession":
+        return self._held.enter_context(self._database.connect())
 
     def commit(self) -> None:
         super().commit()
@@ -192,7 +218,7 @@ class SqliteSession(Session):
 
     def lock(self, name: str) -> bool:
         path = self._path.resolve()
-        return lock_file(path.with_name(f".{path.name}.{name}.lock"), self._locks)
+        return lock_file(path.with_name(f".{path.name}.{name}.lock"), self._held)
 
     def has_foreign_keys(self, table: Table) -> bool:
         with self.errors():

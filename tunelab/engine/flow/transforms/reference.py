@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
+import numpy as np
 import pyarrow as pa
 
 from tunelab.columns import Kind, Table
@@ -53,11 +54,14 @@ class Reference:
         self, session: Session, columns: Columns, keys: pa.RecordBatch
     ) -> Iterator[pa.RecordBatch]:
         """At least the rows with these keys. A collation may let the database find more."""
+        if not keys.num_rows:
+            return
         percent = "%%" if session.placeholder == "%s" else "%"
+        select, keys = self._select(session, columns, percent), _in_order(keys)
+        if results := session.query_keys(select, self.arguments, columns, keys):
+            yield from results
+            return
         names = [session.quote(name).replace("%", percent) for name in keys.schema.names]
-        select = self._select(session, columns, percent)
-        # In order, the keys of one query lie on few pages of the reference's index.
-        keys = keys.sort_by([(name, "ascending") for name in keys.schema.names])
         for condition, values in self._conditions(session, names, keys):
             sql = f"{select} WHERE {condition}"
             yield from session.query(sql, [*self.arguments, *values]).batches
@@ -66,9 +70,6 @@ class Reference:
         self, session: Session, names: Sequence[str], keys: pa.RecordBatch
     ) -> Iterator[tuple[str, Iterable[object]]]:
         """As few as will find these keys, each with its parameters."""
-        if len(names) == 1 and keys.num_rows and (listed := session.one_parameter_for(keys[0])):
-            yield f"{names[0]} IN ({listed[0]})", [listed[1]]
-            return
         mark = session.placeholder
         step = max((_PARAMETERS_A_QUERY - len(self.arguments)) // len(names), 1)
         step = step if len(names) == 1 else min(step, _MOST_ALTERNATIVES)
@@ -90,3 +91,10 @@ class Reference:
             return f"SELECT {names} FROM {session.quote_table(self.origin).replace('%', percent)}"
         inner = self.origin.sql(session.placeholder, more_follow=True)
         return f"SELECT {names} FROM ({inner}\n) AS lookup"
+
+
+def _in_order(keys: pa.RecordBatch) -> pa.RecordBatch:
+    """So that one key after another lies on the same page of the reference's index."""
+    if keys.num_columns == 1 and pa.types.is_integer(keys[0].type):  # numpy is much the faster
+        return pa.record_batch([np.sort(keys[0].to_numpy())], schema=keys.schema)
+    return keys.sort_by([(name, "ascending") for name in keys.schema.names])
