@@ -157,9 +157,9 @@ def test_a_refusal_ends_a_long_copy_early(session):
 
 @pytest.mark.parametrize("sender", ["CopySender", "DirectCopySender"])
 def test_a_trigger_that_raises_many_notices_does_not_stall_a_copy(session, monkeypatch, sender):
-    from tunelab.targets.postgres import copy_protocol, writers
+    from tunelab.targets.postgres import connection, copy_protocol
 
-    monkeypatch.setattr(writers, "copy_sender", getattr(copy_protocol, sender))
+    monkeypatch.setattr(connection, "copy_sender", getattr(copy_protocol, sender))
     session.execute(
         "CREATE TABLE t (a text); CREATE FUNCTION talk() RETURNS trigger LANGUAGE plpgsql AS "
         "$$ BEGIN RAISE INFO '%', NEW.a; RETURN NEW; END $$;"

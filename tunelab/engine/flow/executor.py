@@ -205,7 +205,7 @@ class Execution:
                 items.close()
 
     def run_together(self, jobs: Sequence[Callable[[], None]]) -> None:
-        """Each in a thread, to its end. Raises Cancelled if the flow has failed."""
+        """To their ends, the last in this thread. Raises Cancelled if the flow has failed."""
 
         def guarded(job: Callable[[], None]) -> None:
             try:
@@ -215,7 +215,8 @@ class Execution:
 
         # Not Thread.join, after which Ctrl-C leaves a running thread looking as if it had ended.
         with ThreadPoolExecutor(len(jobs), thread_name_prefix="tunelab-flow") as pool:
-            running = {pool.submit(guarded, job) for job in jobs}
+            running = {pool.submit(guarded, job) for job in jobs[:-1]}
+            guarded(jobs[-1])
             while running:
                 try:
                     running = wait(running, _POLL_SECONDS).not_done

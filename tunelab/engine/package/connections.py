@@ -95,7 +95,7 @@ class OpenSessions:
     def borrowed(
         self, connection: Connection, spares: SpareSessions, load: object
     ) -> Iterator[Session]:
-        spare = spares.take(connection, load)
+        spare = spares.take(connection, load, self)
         session = spare.session if spare else connection.database.connect()
         self.add(session)
         with ExitStack() as unless_kept:
@@ -104,7 +104,7 @@ class OpenSessions:
                 self._sessions.discard(session)
             if self._stop.reason is None:
                 unless_kept.pop_all()
-                spares.put(session, connection, load or (spare and spare.load))
+                spares.put(session, connection, load or (spare and spare.load), self)
 
     def add(self, session: Session) -> None:
         # One that is opened after the stop is there to put things back, and must be left to.

@@ -26,6 +26,7 @@ class Spare:
     connection: Connection
     # The load that it has served, and may hold things for. None if it has only looked at tables.
     load: object
+    task: object  # the one that had it last
     since: float
 
 
@@ -64,11 +65,12 @@ class SpareSessions:
         finally:
             self.close(needs_alone)
 
-    def take(self, connection: Connection, load: object) -> Spare | None:
-        """One that the server has not closed."""
+    def take(self, connection: Connection, load: object, task: object) -> Spare | None:
+        """One that the server has not closed, which each task finds out when it first takes it."""
         while spare := self._take(connection, load):
             try:
-                spare.session.execute("SELECT 1")
+                if spare.task is not task:
+                    spare.session.execute("SELECT 1")
                 return spare
             except DatabaseError:
                 spare.session.close()
@@ -85,9 +87,9 @@ class SpareSessions:
                     return spare
         return None
 
-    def put(self, session: Session, connection: Connection, load: object) -> None:
+    def put(self, session: Session, connection: Connection, load: object, task: object) -> None:
         with self._lock:
-            self._spares.append(Spare(session, connection, load, time.monotonic()))
+            self._spares.append(Spare(session, connection, load, task, time.monotonic()))
             self._keep(self._spares[-_MOST_SPARES:])
 
     def close(self, which: NeedsAlone = "all") -> None:

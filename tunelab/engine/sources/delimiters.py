@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from contextlib import suppress
+from functools import cache
 from itertools import islice
 
 from tunelab.engine.sources.header import find_header, is_used, usual_width
@@ -16,6 +17,7 @@ def choose_delimiter(sample: str, quote: str, has_header: bool) -> str:
     csv.Sniffer and DuckDB's sniffer both miss it in small files with a title or one bad row.
     """
 
+    @cache
     def regularity(delimiter: str) -> tuple[float, bool, int]:
         if delimiter not in sample:
             return 0, delimiter == ",", 0

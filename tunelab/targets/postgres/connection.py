@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import psycopg
@@ -19,7 +19,7 @@ from tunelab.knobs import Knobs
 from tunelab.targets.base import Encoder
 from tunelab.targets.postgres import catalog, names, steps, writers
 from tunelab.targets.postgres.binary_rows import decode_binary
-from tunelab.targets.postgres.copy_protocol import copy_out
+from tunelab.targets.postgres.copy_protocol import CopySender, copy_out, copy_sender
 from tunelab.targets.postgres.errors import PermissionDenied, translated
 from tunelab.targets.postgres.parts import read_parts
 from tunelab.targets.postgres.tables import create_statements
@@ -68,6 +68,12 @@ class PostgresSession(ServerSession):
         """The driver's connection, free for a statement."""
         self.skip_unread()
         return self._connection
+
+    @cached_property
+    def copy_sender(self) -> CopySender:
+        """One for all of its loads: choosing it takes a query, and each adds a notice handler."""
+        with translated():
+            return copy_sender(self.connection)
 
     @property
     def server_id(self) -> int:

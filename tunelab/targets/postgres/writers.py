@@ -16,8 +16,7 @@ from tunelab.measurements import Applied
 from tunelab.targets.base import Encoder
 from tunelab.targets.encoding import joined_bytes
 from tunelab.targets.postgres.binary_rows import HEADER, TRAILER, encode_binary
-from tunelab.targets.postgres.copy_protocol import copy_sender
-from tunelab.targets.postgres.errors import translate, translated
+from tunelab.targets.postgres.errors import translate
 from tunelab.targets.postgres.names import column_list, qualified
 from tunelab.targets.rows import python_values
 from tunelab.targets.server_session import unencoded
@@ -81,8 +80,7 @@ class CopyWriter(_PostgresWriter):
         super().__init__(session, table, knobs)
         self._statement = load_statement(table, knobs)
         self._frame = (HEADER, TRAILER) if _copies_binary(table) else (b"", b"")
-        with translated():
-            self._sender = copy_sender(session.connection)
+        self._sender = session.copy_sender
 
     def write(self, wire: Iterable[pa.RecordBatch]) -> None:
         self.session.skip_unread()
