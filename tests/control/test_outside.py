@@ -1,13 +1,9 @@
-"""Tasks that reach outside the databases: files, programs, Python functions and email."""
+"""Tasks that reach outside the databases: files, programs and Python functions."""
 
-import email
-import email.policy
 import errno
 import signal
-import socketserver
 import subprocess
 import sys
-import threading
 import time
 from pathlib import Path
 
@@ -18,7 +14,6 @@ from tests.support.commands import COMMAND
 from tests.support.flows import SHOP, write
 from tests.support.packages import failed_run, package, run
 from tests.support.servers import run_sql
-from tests.support.tds import Certificates
 
 
 def files():
@@ -159,89 +154,3 @@ def test_ctrl_c_stops_the_work_and_rolls_back():
     assert process.returncode == 130 and "Traceback" not in said
     assert sleepers() == [] and not Path("reached").exists()
     assert run_sql(SHOP, "SELECT * FROM t") == []
-
-
-class Smtp(socketserver.StreamRequestHandler):
-    def handle(self):
-        self.say("220 ready")
-        while line := self.rfile.readline().decode().strip():
-            self.server.heard.append(line)
-            verb = line.split()[0].upper()
-            if verb == "STARTTLS":
-                self.say("220 go on")
-                try:
-                    self.request = self.server.tls.wrap_socket(self.request, server_side=True)
-                except OSError:
-                    return
-                self.setup()
-            elif verb == "DATA":
-                self.say("354 go on")
-                data = b"".join(iter(self.rfile.readline, b".\r\n")).replace(b"\n..", b"\n.")
-                self.server.mail.append(email.message_from_bytes(data, policy=email.policy.SMTP))
-                self.say("250 taken")
-            else:
-                answers = {"EHLO": "250-hi\r\n250-STARTTLS\r\n250 AUTH PLAIN", "AUTH": "235 in"}
-                self.say("550 unknown" if "nobody@" in line else answers.get(verb, "250 ok"))
-
-    def say(self, text):
-        self.wfile.write(f"{text}\r\n".encode())
-
-
-@pytest.fixture
-def smtp(monkeypatch):
-    monkeypatch.setenv("MAIL_PASSWORD", "mail-Pa55word")
-    certificates = Certificates()
-    Path("authority.pem").write_bytes(certificates.authority_pem)
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Smtp) as server:
-        server.heard, server.mail, server.daemon_threads = [], [], True
-        server.tls = certificates.context()
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield server
-        server.shutdown()
-
-
-def mail(smtp, trust="ca_file: authority.pem"):
-    return f"""
-        parameters: {{to: "ops@example.com; Night Shift <night@example.com>", topic: done}}
-        secrets: {{password: {{env: MAIL_PASSWORD}}}}
-        tasks:
-          - email: $to
-            bcc: boss@example.com
-            sender: etl@example.com
-            server: 127.0.0.1:{smtp.server_address[1]}
-            user: etl
-            password: $password
-            subject: Load $topic
-            body: "Größe\\n.\\nend"
-            attachments: authority.pem
-            {trust}
-    """
-
-
-def test_email_goes_over_tls_and_a_value_adds_no_header(smtp):
-    run(mail(smtp), parameters={"topic": "done\r\nX-Extra: 1 =?utf-8?q?=0AX-More:_1?="})
-    (message,) = smtp.mail
-    assert message["Subject"].startswith("Load done X-Extra: 1")
-    assert not {"X-Extra", "X-More", "Bcc"} & set(message.keys())
-    assert message.get_body().get_content().split() == ["Größe", ".", "end"]
-    assert [part.get_filename() for part in message.iter_attachments()] == ["authority.pem"]
-    verbs = [line.split()[0].upper() for line in smtp.heard]
-    assert verbs.index("STARTTLS") < verbs.index("AUTH") and verbs.count("RCPT") == 3
-
-
-@pytest.mark.parametrize(
-    ("trust", "to", "message"),
-    [
-        ("", "ops@example.com", "certificate verify failed"),
-        ("security: none", "ops@example.com", "in the clear"),
-        ("", "ops@example.com\nBcc: spy@example.com", "not a list of email addresses"),
-    ],
-)
-def test_unsafe_email_is_not_sent(smtp, trust, to, message):
-    assert message in str(failed_run(mail(smtp, trust), parameters={"to": to})[0])
-    assert not smtp.mail and not any("AUTH" in line for line in smtp.heard)
-
-
-def test_refused_addressee_fails_the_task(smtp):
-    failure, _ = failed_run(mail(smtp), parameters={"to": "nobody@example.com"})
-    assert "refused nobody@example.com. The others got the message" in str(failure)

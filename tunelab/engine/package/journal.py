@@ -87,6 +87,9 @@ class Journal:
     def beginning(self, context: "Context", connection: Connection, is_atomic: bool) -> None:
         """A SQL task is about to connect."""
 
+    def sending(self, context: "Context") -> None:
+        """An email is about to be handed to its server. Until then, the task has done nothing."""
+
     def committing(
         self, context: "Context", connection: Connection, session: Session, only_reads: bool
     ) -> None:
@@ -138,6 +141,9 @@ class Retried(Journal):
 
     def beginning(self, context: "Context", connection: Connection, is_atomic: bool) -> None:
         self.outer.beginning(context, connection, is_atomic)
+
+    def sending(self, context: "Context") -> None:
+        self.outer.sending(context)
 
     def committing(
         self, context: "Context", connection: Connection, session: Session, only_reads: bool

@@ -14,7 +14,7 @@ from tunelab.engine.flow.recording import Recorder
 from tunelab.engine.flow.scope import Connection
 from tunelab.engine.package.context import Context
 from tunelab.engine.package.journal import Assigned, Attempt, Items, Journal, transactions_of_items
-from tunelab.engine.package.model import Flow, Move, SqlTask
+from tunelab.engine.package.model import Email, Flow, Move, SqlTask
 from tunelab.engine.package.tasks.paths import is_pattern
 from tunelab.engine.restart.audit import AuditRow
 from tunelab.engine.restart.checkpoint import Checkpoint, of_kind
@@ -101,7 +101,7 @@ class TaskJournal(Journal):
             source = context.scope().path(model.move)
             if not is_pattern(model.move) and os.path.lexists(source):
                 task.begin(moving=str(source.absolute()))
-        elif task.is_lasting and not isinstance(model, Flow | SqlTask):
+        elif task.is_lasting and not isinstance(model, Flow | SqlTask | Email):
             task.begin(unsafe=True)
         try:
             yield
@@ -119,6 +119,10 @@ class TaskJournal(Journal):
         if task.is_lasting and not connection.joined:
             can_mark = is_atomic and task.checkpoint(connection) is not None
             task.begin(unsafe=not can_mark, markers=[connection] if can_mark else [])
+
+    def sending(self, context: Context) -> None:
+        if (task := self._task(context)).is_lasting:
+            task.begin(unsafe=True)
 
     def committing(
         self, context: Context, connection: Connection, session: Session, only_reads: bool

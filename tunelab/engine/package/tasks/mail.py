@@ -4,11 +4,13 @@ import re
 import socket
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from tunelab.engine.flow.names import at
-from tunelab.engine.flow.placeholders import fill_message
+from tunelab.engine.flow.placeholders import fill_message, fill_text
+from tunelab.engine.flow.scope import Absent
 from tunelab.engine.package.context import Context
 from tunelab.engine.package.model import Email
 from tunelab.engine.package.outline import TaskOutline
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 
 _PORTS = {"starttls": 587, "tls": 465, "none": 25}
 _SILENCE_SECONDS = 60
+_READY = 220
 _MOST_ATTACHED = 100 * MB
 _ADDRESS = re.compile(r"[^\s@<>,;]+@[^\s@<>,;]+")
 
@@ -41,34 +44,61 @@ class Mailing(Action[Email]):
         fill_message(task.password or "", context.variables.with_secrets().leniently())
         self._server(context)
         self._addressees(context)
+        if task.ca_file:
+            self._tls(context)
 
     def run(self, context: Context) -> None:
         import smtplib
+
+        from tunelab.engine.package.tasks.mail_failures import explain, reply
 
         message, (host, port) = self._message(context), self._server(context)
         try:
             with closing(self._client(host, context)) as server:
                 with context.stop.cancelling(lambda: _hang_up(server)):
                     self._greet(server, host, port, context)
-                    refused = server.send_message(message)
+                    refused = self._send(server, message, context)
                 with suppress(OSError):
                     server.quit()
         except smtplib.SMTPRecipientsRefused as error:
             refused = error.recipients
         except OSError as error:
-            raise TunelabError(f"The mail server {host}:{port} took no message: {error}") from None
-        else:
-            self.left_work = True
+            if self.left_work:
+                raise TunelabError(
+                    f"The mail server {host}:{port} broke off or fell silent during the message, "
+                    "so it may or may not deliver it."
+                ) from None
+            why = explain(error, self.task.security, bool(self.task.user))
+            raise TunelabError(f"The mail server {host}:{port} took no message: {why}") from None
         if refused:
+            listed = ", ".join(f"{who} ({reply(*answer)})" for who, answer in refused.items())
             others = " The others got the message." if self.left_work else ""
-            raise TunelabError(f"The mail server refused {', '.join(refused)}.{others}")
+            raise TunelabError(f"The mail server refused {listed}.{others}")
+
+    def _send(
+        self, server: "SMTP", message: "EmailMessage", context: Context
+    ) -> dict[str, tuple[int, bytes]]:
+        """From here on, only the server's refusal shows that nothing will be delivered."""
+        import smtplib
+
+        context.journal.sending(context)
+        self.left_work = True
+        try:
+            return server.send_message(message)
+        except (smtplib.SMTPResponseException, smtplib.SMTPRecipientsRefused):
+            self.left_work = False
+            raise
 
     def _server(self, context: Context) -> tuple[str, int]:
         with at("server"):
-            address = urlsplit(f"//{context.text(self.task.server)}")
-            if not address.hostname or address.path or address.username:
-                raise ValueError("the server is a host, or host:port.")
-            return address.hostname, address.port or _PORTS[self.task.security]
+            written = context.text(self.task.server).strip()
+            with suppress(ValueError):
+                address = urlsplit(f"//{written}")
+                is_bare = address.netloc == written and not re.search(r"[@\s]", written)
+                if is_bare and address.hostname and address.port != 0:
+                    host = address.hostname.encode("idna").decode()
+                    return host, address.port or _PORTS[self.task.security]
+            raise ValueError("the server is a host, or host:port, such as mail.example.com:587.")
 
     def _client(self, host: str, context: Context) -> "SMTP":
         """Not yet connected, so that a stop can end the wait for the server's greeting too."""
@@ -84,26 +114,47 @@ class Mailing(Action[Email]):
         return server
 
     def _greet(self, server: "SMTP", host: str, port: int, context: Context) -> None:
-        server.connect(host, port)
+        import smtplib
+
+        code, greeting = server.connect(host, port)
+        if code != _READY:
+            raise smtplib.SMTPConnectError(code, greeting)
         if self.task.security == "starttls":
             server.starttls(context=self._tls(context))
-        if self.task.user:
+        server.ehlo_or_helo_if_needed()
+        if user := _optional(self.task.user, context):
             password = str(context.value(self.task.password, with_secrets=True))
             try:
-                server.login(context.text(self.task.user), password)
+                server.login(user, password)
             except UnicodeError:
                 raise TunelabError("SMTP takes only an ASCII user name and password.") from None
 
     def _tls(self, context: Context) -> "ssl.SSLContext":
         import ssl
 
-        file = self.task.ca_file
-        return ssl.create_default_context(cafile=context.scope().path(file) if file else None)
+        with at("ca_file"):
+            file = _optional_file(self.task.ca_file, context)
+            try:
+                return ssl.create_default_context(cafile=file)
+            except ssl.SSLError:
+                raise ValueError(f"{file} holds no certificate in the PEM format.") from None
+            except OSError as error:
+                raise ValueError(f"{file} cannot be read: {error.strerror}.") from None
 
     def _addressees(self, context: Context) -> dict[str, str]:
-        task = self.task
-        headers = {"From": [task.sender], "To": task.email, "Cc": task.cc, "Bcc": task.bcc}
-        return {name: _addresses(given, context) for name, given in headers.items() if given}
+        task, headers = self.task, {}
+        for header, key, settings in (
+            ("From", "sender", [task.sender]),
+            ("To", "email", task.email),
+            ("Cc", "cc", task.cc),
+            ("Bcc", "bcc", task.bcc),
+        ):
+            with at(key):
+                if addresses := _addresses(settings or (), context):
+                    headers[header] = addresses
+                elif header in ("From", "To"):
+                    raise ValueError(f"'{key}' is empty. Give an email address.")
+        return headers
 
     def _message(self, context: Context) -> "EmailMessage":
         from email.message import EmailMessage
@@ -121,7 +172,9 @@ class Mailing(Action[Email]):
         message["Date"] = formatdate(localtime=True)
         message["Message-ID"] = make_msgid(domain=socket.gethostname())
         message.set_content(text(self.task.body), cte="quoted-printable")
-        paths = [context.scope().path(setting) for setting in self.task.attachments or ()]
+        with at("attachments"):
+            files = (_optional_file(setting, context) for setting in self.task.attachments or ())
+            paths = list(filter(None, files))
         if sum(path.stat().st_size for path in paths) > _MOST_ATTACHED:
             raise TunelabError(
                 f"An email takes up to {format_size(_MOST_ATTACHED)} of attachments."
@@ -134,14 +187,36 @@ class Mailing(Action[Email]):
         return message
 
 
+def _optional(setting: str | None, context: Context) -> str:
+    """A parameter that is empty or NULL is as good as no setting."""
+    return fill_text(setting or "", context.variables, null="").strip()
+
+
+def _optional_file(setting: str | None, context: Context) -> Path | None:
+    if not setting or not _optional(setting, context):
+        return None
+    if not (path := context.scope().path(setting)).is_file():
+        problem = "is not a file" if path.exists() else "does not exist"
+        raise Absent(f"{path} {problem}. Paths are relative to the package.")
+    return path
+
+
 def _addresses(settings: Sequence[str], context: Context) -> str:
     """Commas or, as in Outlook, semicolons part them."""
     from email.utils import formataddr, getaddresses
 
-    text = ",".join(map(context.text, settings)).replace(";", ",").strip(", ")
+    parts = (_optional(setting, context).replace(";", ",").strip(", ") for setting in settings)
+    if not (text := ",".join(filter(None, parts))):
+        return ""
     found = getaddresses([text]) if text.isprintable() and "=?" not in text else []
     if not found or not all(_ADDRESS.fullmatch(address) for _, address in found):
         raise ValueError(f"{text!r} is not a list of email addresses.")
+    for _, address in found:
+        if not address.isascii():
+            raise ValueError(
+                f"{address} has a letter outside ASCII, which only the name before an address "
+                "may have. Give the mailbox's ASCII address, with a domain in its xn-- form."
+            )
     return ", ".join(map(formataddr, found))
 
 
