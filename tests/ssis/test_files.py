@@ -233,9 +233,10 @@ def test_a_task_that_was_never_configured_is_called_so(imported):
         (["run", "Load.dtsx"], "Convert it first with `tunelab import`"),
         (["sweep", "Load.dtsx"], "Convert it first with `tunelab import`"),
         (["sweep", "load.yaml"], "is a package, not a scenario"),
+        (["run", "load.scenario.yaml"], "is a scenario, not a package"),
         (["import", "load.yaml", "-o", "new.yaml"], "is not an SSIS package"),
     ],
 )
 def test_the_wrong_one_of_the_files_is_named_for_what_it_is(imported, arguments, message):
-    imported(sql("Tidy", "DELETE FROM people"))
+    imported(flow(PEOPLE, destination("out", "People", {"a": "People.Id"})))
     assert message in tunelab_json(*arguments, status=2)["error"]
