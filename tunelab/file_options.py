@@ -1,7 +1,9 @@
 """How a user says what a file cannot say for itself. `load`, scenarios and packages share these."""
 
+import re
 import zoneinfo
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from os import PathLike, fspath
 from typing import Literal, get_args
 
 from tunelab.errors import UsageError, suggest
@@ -10,6 +12,8 @@ Format = Literal["delimited", "fixed", "json", "jsonl", "xml", "excel", "parquet
 DecimalMark = Literal[".", ","]
 Treatment = Literal["skip", "keep"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
+# A Path keeps only one of a URL's two slashes, and on Windows turns it round.
+_URL = re.compile(r"(https?|s?ftps?|s3a?|gs|az|abfss?|wasbs?|smb|file):[/\\]", re.IGNORECASE)
 
 
 def _flag(meaning: str) -> dict[str, str]:
@@ -65,6 +69,12 @@ class FileOptions:
         default=None, metadata=_flag("Where the records of JSON or XML are, such as data.items.")
     )
 
+    @staticmethod
+    def of(settings: object) -> "FileOptions":
+        """Those among the settings of a package's source, or of a scenario's data."""
+        names = (option.name for option in fields(FileOptions))
+        return FileOptions(**{n: getattr(settings, n) for n in names if hasattr(settings, n)})
+
     def __post_init__(self) -> None:
         for name in ("delimiter", "row_delimiter"):
             if (typed := getattr(self, name)) is not None:
@@ -94,6 +104,25 @@ class FileOptions:
         except (KeyError, ValueError, OSError):
             problem = f"'{self.time_zone}' is not known. Give a name such as UTC or Europe/Berlin."
             raise _wrong("time_zone", problem) from None
+
+
+def refuse_url(path: str | PathLike[str]) -> None:
+    """The message leaves the URL out, since it can hold a key."""
+    if url := _URL.match(fspath(path)):
+        raise UsageError(
+            f"{url[1]}://... is a URL, where a file's path is needed. Use a local copy of the "
+            "file. A package reads a service that answers in JSON with 'http: URL'."
+        )
+
+
+def explain_flags(error: BaseException, where: str) -> None:
+    """A file's errors advise the flags of `tunelab load`, which YAML files have as keys."""
+    keys = {f"--{each.name.replace('_', '-')}": f"{each.name}: ..." for each in fields(FileOptions)}
+    keys["--no-header"] = "header: false"
+    explained = "".join(getattr(error, "__notes__", ()))  # by a package that a scenario runs
+    for flag in dict.fromkeys(re.findall(r"--[a-z-]+", str(error))):
+        if flag in keys and flag not in explained:
+            error.add_note(where.format(f"{flag} is '{keys[flag]}'"))
 
 
 def _wrong(option: str, problem: str) -> UsageError:

@@ -17,7 +17,7 @@ from pydantic.dataclasses import dataclass
 
 from tunelab import units
 from tunelab.errors import plain_word, suggest
-from tunelab.file_options import FileOptions
+from tunelab.file_options import FileOptions, refuse_url
 from tunelab.knobs import KNOBS, PARAMETER_PREFIX, KnobValue, knob_name, parse_knob
 from tunelab.yaml_files import Count, MistakeAt, Size
 
@@ -46,6 +46,7 @@ DEFAULT_TOLERANCES = {
 
 
 def _beside_scenario(path: Path, info: ValidationInfo) -> Path:
+    refuse_url(path)
     found = Path((info.context or {}).get("folder", "."), path.expanduser())
     if not found.exists():
         raise ValueError(f"{found} does not exist. Paths are relative to the file that has them.")
@@ -180,7 +181,7 @@ class Data(FileOptions):
 
     @property
     def file_options(self) -> FileOptions:
-        return FileOptions(**{each.name: getattr(self, each.name) for each in fields(FileOptions)})
+        return FileOptions.of(self)
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tunelab.errors import UsageError
-from tunelab.file_options import FileOptions
+from tunelab.file_options import FileOptions, refuse_url
 from tunelab.passwords import hide_passwords
 from tunelab.urls import parse_url
 
@@ -98,6 +98,7 @@ def init(
     from tunelab.engine.flow.column_types import loosened, spell_type
     from tunelab.engine.sources import open_file
 
+    refuse_url(file)
     source = Path(file)
     stem = re.sub(r"\W+", "_", source.name.partition(".")[0]).strip("_").lower() or "data"
     path = Path(output or f"{'tune' if scenario else 'load'}-{stem}.yaml")

@@ -118,9 +118,9 @@ def report(runs: Sequence[AnyPath], output: AnyPath, summary: bool = False) -> N
 
 def _experiment(scenario: AnyPath, budget: str | None, options: Options) -> Results:
     began = time.monotonic()
+    from tunelab.file_options import explain_flags
     from tunelab.lab.plan import plan_sweep
     from tunelab.lab.record import new_run_folder
-    from tunelab.lab.scenarios import explain_file_flags
     from tunelab.lab.sweep import Sweep, start_run
 
     resumed = read(resume).stored if (resume := options.get("resume")) else None
@@ -152,7 +152,7 @@ def _experiment(scenario: AnyPath, budget: str | None, options: Options) -> Resu
             interrupt.add_note(f"The finished trials are kept. To carry on, add: --resume {folder}")
         raise
     except TunelabError as error:
-        explain_file_flags(error)
+        explain_flags(error, "In a scenario, {} beside 'file'.")
         raise
     finally:
         with suppress(OSError):

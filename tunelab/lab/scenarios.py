@@ -1,16 +1,14 @@
 """Finding a scenario, reading it with a command's overrides, and the form that a run stores."""
 
 import os
-import re
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
 
 from tunelab.analysis import check_formula
-from tunelab.errors import TunelabError, UsageError, plain_word, suggest
-from tunelab.file_options import FileOptions
+from tunelab.errors import UsageError, plain_word, suggest
 from tunelab.passwords import hide_passwords
 from tunelab.scenario import Scenario
 from tunelab.targets.base import ScratchOptions
@@ -76,15 +74,6 @@ class ScenarioFile:
 
 def scratch_options(scenario: Scenario) -> ScratchOptions:
     return ScratchOptions(**vars(scenario.scratch), allow_checkpoint="checkpoint" in scenario.allow)
-
-
-def explain_file_flags(error: TunelabError) -> None:
-    """A file's errors advise the flags of `tunelab load`, which a scenario has as keys."""
-    keys = {f"--{each.name.replace('_', '-')}": f"{each.name}: ..." for each in fields(FileOptions)}
-    keys["--no-header"] = "header: false"
-    for flag in dict.fromkeys(re.findall(r"--[a-z-]+", str(error))):
-        if flag in keys:
-            error.add_note(f"In a scenario, {flag} is '{keys[flag]}' beside 'file'.")
 
 
 def _find(name: str | Path) -> Path:

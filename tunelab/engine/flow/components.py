@@ -23,7 +23,7 @@ from tunelab.engine.flow.settings import (
     as_text,
 )
 from tunelab.engine.sources.paging import Paging
-from tunelab.file_options import FileOptions
+from tunelab.file_options import DateOrder, DecimalMark, FileOptions
 
 Text = Annotated[str, BeforeValidator(as_text)]
 Several = Annotated[Names, Field(min_length=2)]
@@ -48,7 +48,13 @@ class Http(Origin, Paging):
     http: str = field(repr=False)
     _: KW_ONLY
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # As for a JSON file.
     record_path: str | None = None
+    encoding: str | None = None
+    null: str | None = None
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
+    time_zone: str | None = None
 
 
 @checked()

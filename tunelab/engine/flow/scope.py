@@ -10,6 +10,7 @@ from tunelab.engine.flow.names import Columns
 from tunelab.engine.flow.placeholders import fill_text
 from tunelab.engine.sources.base import Source
 from tunelab.errors import DatabaseError, suggest
+from tunelab.file_options import refuse_url
 from tunelab.knobs import Configuration, Knobs
 from tunelab.targets.base import Database, Target
 from tunelab.targets.session import Session
@@ -101,7 +102,8 @@ class Scope:
         return fill_text(setting, self.values)
 
     def path(self, setting: str) -> Path:
-        return self.folder / Path(self.text(setting)).expanduser()
+        refuse_url(written := self.text(setting))
+        return self.folder / Path(written).expanduser()
 
     def knobs(self, *layers: Mapping[str, object]) -> Knobs:
         """Later layers beat earlier ones."""

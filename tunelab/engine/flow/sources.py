@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from copy import copy
-from dataclasses import fields, replace
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeVar
@@ -171,8 +171,7 @@ class FileReader(SourceOperator[Read]):
     path: Path | None = None  # unless it is a pipe
 
     def open_source(self) -> Opened:
-        settings = {option.name: getattr(self.spec, option.name) for option in fields(FileOptions)}
-        options, known = FileOptions(**settings), self.scope.known_files
+        options, known = FileOptions.of(self.spec), self.scope.known_files
         if self.spec.read == "-":
             return known.get("-") or known.setdefault("-", Opened(open_file("-", options)))
         path = self.scope.path(self.spec.read)
@@ -207,13 +206,10 @@ class HttpReader(SourceOperator[Http]):
 
         spec, values = self.spec, self.scope.secrets
         url = fill_url(spec.http, values)
-        source = HttpSource(
-            url,
-            headers={name: fill_known(text, values) for name, text in spec.headers.items()},
-            paging=spec,
-            options=FileOptions(record_path=spec.record_path),
-        )
-        key = url, self.name
+        headers = {name: fill_known(text, values) for name, text in spec.headers.items()}
+        source = HttpSource(url, headers=headers, paging=spec, options=FileOptions.of(spec))
+        # Sources in two tasks can have the same URL and name, and yet other settings.
+        key = url, self.name, tuple(headers.items()), repr(spec)
         return self.scope.known_queries.setdefault(key, Opened(source))
 
 

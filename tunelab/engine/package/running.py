@@ -25,8 +25,10 @@ from tunelab.engine.package.runner import execute, fail_before_start
 from tunelab.engine.package.stopping import add_note, interruptibly
 from tunelab.engine.package.tasks import ACTIONS
 from tunelab.engine.package.tasks.base import Foresight
+from tunelab.engine.package.tasks.program import ProgramFailed
 from tunelab.engine.package.variables import Variables
 from tunelab.errors import TunelabError, UsageError, describe, suggest
+from tunelab.file_options import explain_flags
 from tunelab.passwords import hide_secrets
 
 _MOST_NAMED = 10
@@ -89,6 +91,8 @@ def prepared(
                 Context(run, opened, nothing, opened.model, {}, journal or Journal()), given
             )
     except Exception as failure:
+        if not isinstance(failure, ProgramFailed):  # whose flags are its own
+            explain_flags(failure, "In a package, {} on the source.")
         said = "\n".join([str(failure), *getattr(failure, "__notes__", ())])
         if hide_secrets(said) == said:
             raise

@@ -21,6 +21,7 @@ from typing import IO
 import pyarrow as pa
 
 from tunelab.errors import TunelabError, UsageError
+from tunelab.file_options import refuse_url
 
 _COMPRESSIONS = {
     "gzip": rb"\x1f\x8b",
@@ -83,6 +84,7 @@ class InputFile:
     """Can be opened any number of times: what comes from a pipe is kept in a temporary file."""
 
     def __init__(self, path: str | os.PathLike[str], label: str | None = None) -> None:
+        refuse_url(path)
         from_stdin = os.fspath(path) == "-"
         self.label = label or ("standard input" if from_stdin else os.fspath(path))
         self.path = Path(path).absolute()

@@ -222,8 +222,12 @@ class HttpSource(DocumentSource):
             )
         if response.length:
             raise http.client.IncompleteRead(b"", response.length)
-        text = data.decode(self.options.encoding or "utf-8-sig", "surrogateescape")
-        return text.encode(errors="surrogateescape")
+        encoding = self.options.encoding or "utf-8"
+        try:
+            text = data.decode(encoding, "surrogateescape").removeprefix("\ufeff")
+            return text.encode(errors="surrogateescape")
+        except UnicodeError:
+            raise TunelabError(f"{place} is not {encoding} text. Check 'encoding'.") from None
 
 
 def _as_lines(found: Found) -> bytes:
