@@ -25,8 +25,8 @@ _MOST_BYTES = 16 * MB
 
 
 def can_be_listed(keys: pa.RecordBatch) -> bool:
-    kind = keys.schema.types[0]
-    return keys.num_columns == 1 and (pa.types.is_signed_integer(kind) or kind == pa.string())
+    kind, *others = keys.schema.types
+    return not others and (pa.types.is_signed_integer(kind) or kind == pa.string())
 
 
 def search_sql(
@@ -73,7 +73,7 @@ def fetch_at_once(
     joining = f"SELECT count(*), {', '.join(map(_joined, columns))} FROM ({sql})"
     usual_limit = connection.limit(apsw.SQLITE_LIMIT_LENGTH, _MOST_BYTES // len(columns))
     try:
-        ((count, *blobs),) = connection.execute(joining, parameters).fetchall()
+        count, *blobs = connection.execute(joining, parameters).get
         pairs = zip(columns, blobs, strict=True)
         return pa.record_batch({c.name: _split(blob or b"", count, c) for c, blob in pairs})
     except (apsw.TooBigError, ValueError):
