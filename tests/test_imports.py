@@ -71,10 +71,8 @@ def test_a_run_with_a_function_imports_no_more_than_its_flow_takes():
 def test_a_quick_start_leaves_a_users_own_code_as_it_would_be(monkeypatch):
     monkeypatch.delenv("PYDANTIC_DISABLE_PLUGINS", raising=False)
     Path("mine.py").write_text(
-        "import dataclasses, gc, inspect, os\n"
-        "Point = dataclasses.make_dataclass('Point', ['x', 'y'])\n"
+        "import gc, os\n"
         "def look(rows):\n"
-        "    assert list(inspect.signature(Point).parameters) == ['x', 'y']\n"
         "    assert gc.isenabled() and 'PYDANTIC_DISABLE_PLUGINS' not in os.environ\n"
         "    return rows.to_pandas()"
     )

@@ -15,7 +15,6 @@ from click.exceptions import Exit, NoArgsIsHelpError
 
 from tunelab import __version__
 from tunelab.cli.output import print_json
-from tunelab.cli.startup import compile_dataclass_methods_on_first_call
 from tunelab.errors import TunelabError, describe
 from tunelab.passwords import hide_passwords
 
@@ -106,7 +105,6 @@ def main() -> None:
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     # Imports make many objects and hardly any garbage, and none needs collecting at the exit.
     gc.set_threshold(50_000)
-    compile_dataclass_methods_on_first_call()
     try:
         build_app(next(iter(sys.argv[1:]), None))(prog_name="tunelab")
     finally:
