@@ -17,7 +17,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.reading.support import REDIRECT, read, read_text, saved
+from tests.reading.support import IGNORE, REDIRECT, read, read_text, saved
 from tunelab.columns import Column, Kind
 from tunelab.engine.sources import json_files, limits, xml_files
 from tunelab.engine.sources.memory import MemorySource
@@ -231,24 +231,69 @@ def test_a_number_is_spelled_as_excel_shows_it_whatever_shares_its_column():
     assert outcome.rows == [(str(n), text) for n, (_, text) in enumerate(spellings)]
 
 
-@pytest.mark.parametrize(
-    ("cell", "value", "is_noted"),
-    [
-        ('<c r="B2"><f>A2*2</f><v/></c>', None, True),
-        ('<c r="B2"><f>A2*2</f><v></v></c>', None, True),
-        ('<c r="B2"><f>A2*2</f></c>', None, True),
-        ('<c r="B2"><f>A2*2</f><v>2</v></c>', "2", False),
-        ('<c r="B2" t="str"><f>""</f><v></v></c>', None, False),
-    ],
-)
-def test_a_formula_without_a_saved_result_is_noted(cell, value, is_noted):
+def with_cell(cell):
+    """A workbook whose B2 is written so."""
     plain = ZipFile(io.BytesIO(workbook(a=[("n", "twice"), (1, 0), (2, None)])))
     with ZipFile(content := io.BytesIO(), "w") as archive:
         for name in plain.namelist():
             archive.writestr(name, re.sub('<c r="B2".*?</c>', cell, plain.read(name).decode()))
-    source = saved(content.getvalue(), "a.xlsx")
-    assert read_text(source).rows == [("1", value), ("2", None)]
-    assert ["no saved result, first in B2" in note for note in source.notes] == [True] * is_noted
+    return saved(content.getvalue(), "a.xlsx")
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        '<c r="B2"><f>A2*2</f><v/></c>',
+        '<c r="B2" t="n"><f>A2*2</f><v></v></c>',
+        '<c r="B2">\n <f>A2*2</f>\n</c>',
+        '<c r="B2"><f t="shared" si="0"/></c>',
+        '<c t="str" r="B2"><f>A2&amp;"x"</f></c>',
+        '<x:c r="B2" xmlns:x="x"><x:f>A2*2</x:f><x:v/></x:c>',
+    ],
+)
+def test_a_formula_without_a_saved_result_is_a_bad_value(cell):
+    with pytest.raises(BadRow, match=r"line 2, column twice: .*no saved result.*save it"):
+        read_text(with_cell(cell))
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        ('<c r="B2"><f>A2*2</f><v>2</v></c>', "2"),
+        ('<c r="B2" t="str"><f>""</f><v></v></c>', None),
+        ('<c t="str" r="B2"><f t="shared" si="0"/><v/></c>', None),
+    ],
+)
+def test_a_formula_gives_its_saved_result_though_that_is_empty(cell, value):
+    assert read_text(with_cell(cell)).rows == [("1", value), ("2", None)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "place"),
+    [
+        ([("n",), (1,), ("=A2*2",)], "line 3, column n"),
+        ([("a", "b"), (1, 2), (3, 4, "=A3*2")], "line 3, column column3"),
+        ([(None, None, "a", "b"), ("=1", None, 1, 2)], "line 2, column column1"),
+        ([("a", "=1+1"), ("x", "y"), (1, 2)], "line 1: the header has a formula"),
+    ],
+)
+def test_formulas_without_results_are_found_at_a_tables_edges(rows, place):
+    with pytest.raises(TunelabError, match=place):
+        read(saved(workbook(a=rows), "a.xlsx"))
+
+
+def test_formulas_without_results_follow_the_error_policy():
+    rows = [("=TODAY()",), (), ("n", "twice"), (1, 2), (2, "=A5*2"), (3, 6), (4, "=A7*2")]
+    source = saved(workbook(a=rows), "a.xlsx")
+    redirected = read(source, policy=REDIRECT, piece_bytes=64)
+    assert redirected.rows == [(1, 2), (3, 6)]
+    assert [(row["line"], row["column"]) for row in redirected.rejected] == [
+        (5, "twice"),
+        (7, "twice"),
+    ]
+    ignored = read(source, policy=IGNORE)
+    assert (ignored.rows, ignored.ignored) == ([(1, 2), (2, None), (3, 6), (4, None)], 2)
+    assert read(source, source.infer_columns(["n"])).rows == [(1,), (2,), (3,), (4,)]
 
 
 def styled_workbook(cells, number_format):

@@ -1,6 +1,6 @@
 """Fits a batch to its columns, and fails, mends or sets aside the rows that do not fit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,11 +45,18 @@ def convert(
 
 
 def fit_batch(
-    batch: Batch, columns: Sequence[Column], policy: ErrorPolicy, spellings: Sequence[Spelling]
+    batch: Batch,
+    columns: Sequence[Column],
+    policy: ErrorPolicy,
+    spellings: Sequence[Spelling],
+    lost: Mapping[int, Fault] | None = None,
 ) -> Batch:
+    """`lost` has, by a column's position, the NULLs that stand for values which the input lacks."""
     arrays, findings = [], []
     for position, (column, spelling) in enumerate(zip(columns, spellings, strict=True)):
         fitted = fit(simplified(batch.rows.column(position)), column, spelling)
+        if lost and position in lost:
+            fitted.faults.append(lost[position])
         arrays.append(fitted.values)
         findings += _judge(fitted, position, column, policy.for_column(column.name))
     rows = batch.rows.select([])

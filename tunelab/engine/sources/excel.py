@@ -22,7 +22,8 @@ from python_calamine import (
 from tunelab.engine.batch import Batch
 from tunelab.engine.convert import row_text
 from tunelab.engine.convert.arrays import Integers, Mask, present, trimmed
-from tunelab.engine.sources import xlsx
+from tunelab.engine.convert.fitted import Fault
+from tunelab.engine.sources import limits, xlsx
 from tunelab.engine.sources.cells import text_columns
 from tunelab.engine.sources.files import InputFile
 from tunelab.engine.sources.header import field_names, find_header, require_header
@@ -34,25 +35,35 @@ from tunelab.targets.arrays import to_arrow
 
 _BYTES_PER_CELL = 16
 _CELLS_AT_ONCE = 100_000
+_UNCALCULATED = (
+    "a formula with no saved result, since the program that wrote the workbook did not calculate "
+    "it. Open the file in Excel or LibreOffice and save it, or have the program write values"
+)
 
 
 @dataclass(frozen=True)
 class _Rows:
     cells: pa.RecordBatch
     lines: Integers
+    uncalculated: Mask  # by row and column
 
     def select(self, records: slice | Mask) -> "_Rows":
         is_slice = isinstance(records, slice)
         cells = (
             self.cells[records] if is_slice else self.cells.filter(to_arrow(np.asarray(records)))
         )
-        return _Rows(cells, self.lines[records])
+        return _Rows(cells, self.lines[records], self.uncalculated[records])
 
     def raw(self) -> pa.Array:
         return row_text(self.cells)
 
     def rough_text(self, row: int) -> bytes:
         return ",".join(column[row].as_py() or "" for column in self.cells.columns).encode()
+
+
+def _first_column(cells: pa.RecordBatch, sheet: CalamineSheet) -> int:
+    """calamine gives the empty rows above a sheet's cells, but not the columns left of them."""
+    return int((sheet.end or (0, 0))[1] + 1 - cells.num_columns)
 
 
 class ExcelSource(TabularSource):
@@ -68,27 +79,31 @@ class ExcelSource(TabularSource):
             with self._path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
                 sheet = self._choose_sheet(book)
                 cells = self._with_leading_zeros(self._read_cells(sheet), sheet)
-                self._note_missing_results(cells, sheet)
+                cells, uncalculated = self._with_uncalculated(cells, sheet)
         except (CalamineError, BadZipFile, zlib.error, ParseError, ValueError) as error:
             raise TunelabError(f"Cannot read {self.label} as a workbook: {error}") from None
-        used = [present(trimmed(text)) for text in cells.columns]
-        rows = np.flatnonzero(np.any(used, axis=0))
+        used = np.array([present(trimmed(text)) for text in cells.columns]) | uncalculated.T
+        rows = np.flatnonzero(used.any(axis=0))
         rows = rows[rows >= (options.skip_lines or 0)]
         if not len(rows):
             raise TunelabError(f"{self.label} is empty: it has no header and no rows.")
         first = int(rows[0])
         if options.header and options.skip_lines is None:
             sample = cells.slice(first, SAMPLE_RECORDS).columns
-            top = list(zip(*(text.fill_null("").to_pylist() for text in sample), strict=True))
+            texts = np.array([text.fill_null("").to_pylist() for text in sample], object).T
+            top = np.where(uncalculated[first : first + len(texts)], "#N/A", texts).tolist()
             index = find_header(top)
             first += index
             require_header(self.label, first + 1, top[index], top[index + 1 :])
         # Margins and spacer columns have neither a name nor a value.
-        cells = cells.select([at for at, filled in enumerate(used) if filled[first:].any()])
+        kept = np.flatnonzero(used[:, first:].any(axis=1)).tolist()
+        cells, uncalculated = cells.select(kept), uncalculated[:, kept]
+        if options.header and not options.names and uncalculated[first].any():
+            raise TunelabError(f"{self.label}, line {first + 1}: the header has {_UNCALCULATED}.")
         header = [(text[first].as_py() or "") if options.header else "" for text in cells.columns]
         self._names = field_names(self.label, header, options)
         rows = rows[rows >= first + options.header]
-        self._rows = _Rows(cells.take(to_arrow(rows)), rows + 1)
+        self._rows = _Rows(cells.take(to_arrow(rows)), rows + 1, uncalculated[rows])
 
     def _choose_sheet(self, book: CalamineWorkbook) -> CalamineSheet:
         if (wanted := self.options.sheet) is not None:
@@ -119,7 +134,7 @@ class ExcelSource(TabularSource):
     def _with_leading_zeros(self, cells: pa.RecordBatch, sheet: CalamineSheet) -> pa.RecordBatch:
         """Postal codes and the like are often numbers, with a format that shows their zeros."""
         padded: dict[int, list[tuple[int, int]]] = defaultdict(list)
-        left = (sheet.end or (0, 0))[1] + 1 - cells.num_columns
+        left = _first_column(cells, sheet)
         for row, column, width in xlsx.padded_cells(self._path, sheet.name):
             if row < cells.num_rows and 0 <= column - left < cells.num_columns:
                 padded[column - left].append((row, width))
@@ -131,13 +146,25 @@ class ExcelSource(TabularSource):
             cells = cells.set_column(position, str(position), pa.array(texts, pa.string()))
         return cells
 
-    def _note_missing_results(self, cells: pa.RecordBatch, sheet: CalamineSheet) -> None:
-        has_gaps = any(text.null_count for text in cells.columns)
-        if has_gaps and (cell := xlsx.uncalculated_cell(self._path, sheet.name)):
-            self.notes = (
-                f"{self.label} has formulas with no saved result, first in {cell}, which were read "
-                "as empty. Open and save it in a spreadsheet program to calculate them.",
-            )
+    def _with_uncalculated(
+        self, cells: pa.RecordBatch, sheet: CalamineSheet
+    ) -> tuple[pa.RecordBatch, Mask]:
+        """calamine takes such formulas for empty, and so leaves out rows and columns of them."""
+        found = xlsx.uncalculated_cells(self._path, sheet.name)
+        rows, columns = np.fromiter(found, np.dtype((np.int64, 2))).T
+        own = dict(enumerate(cells.columns, _first_column(cells, sheet)))
+        places = np.union1d(list(own), columns)
+        height = max(cells.num_rows, int(rows.max(initial=0)) + 1)
+        if len(rows) and height * len(places) > limits.SHEET_CELLS:
+            raise ValueError(f"its formulas span more than {limits.SHEET_CELLS:,} cells")
+        uncalculated = np.zeros((height, len(places)), bool)
+        uncalculated[rows, places.searchsorted(columns)] = True
+        if uncalculated.shape != cells.shape:
+            empty = pa.nulls(height, pa.string())
+            texts = (own.get(place, empty) for place in places)
+            padded = [pa.concat_arrays([text, empty[len(text) :]]) for text in texts]
+            cells = pa.record_batch(padded, names=list(map(str, places)))
+        return cells, uncalculated
 
     def _read_cells(self, sheet: CalamineSheet) -> pa.RecordBatch:
         if not sheet.height:
@@ -159,6 +186,11 @@ class ExcelSource(TabularSource):
         step = max(size // (_BYTES_PER_CELL * len(self._names)), 1)
         starts = range(0, len(self._rows.lines), step)
         return (self._rows.select(slice(start, start + step)) for start in starts)
+
+    def lost_values(self, piece: _Rows, positions: Sequence[int]) -> dict[int, Fault]:
+        lost = piece.uncalculated[:, positions]
+        fields = np.flatnonzero(lost.any(axis=0)).tolist()
+        return {at: Fault(np.flatnonzero(lost[:, at]), _UNCALCULATED) for at in fields}
 
     def split_fields(self, piece: _Rows, positions: Sequence[int], keep_raw: bool) -> Batch:
         fields = [piece.cells.column(position) for position in positions]

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from tunelab.columns import Column, Kind
 from tunelab.engine.batch import REJECT_SCHEMA, Batch, make_origin
 from tunelab.engine.convert.arrays import Integers, is_true, only, repeated, strings
+from tunelab.engine.convert.fitted import Fault
 from tunelab.engine.convert.inference import profile
 from tunelab.engine.convert.profiles import Profile
 from tunelab.engine.convert.rows import bad_row, fit_batch
@@ -76,6 +77,10 @@ class TextSource(Source):
         """As `split_fields`, but a field may already have the type of its column."""
         return self.split_fields(piece, positions, keep_raw)
 
+    def lost_values(self, piece: Any, positions: Sequence[int]) -> dict[int, Fault]:
+        """By their place in `positions`: the fields with NULLs that are bad values, not empty."""
+        return {}
+
     def text_batch(
         self,
         fields: list[pa.Array],
@@ -110,10 +115,11 @@ class TextSource(Source):
             earlier = int(np.searchsorted(batch.origin["line"].to_numpy(), error.line))
             fit_batch(batch.slice(0, earlier), request.columns, policy, spellings)
             raise error
+        lost = self.lost_values(split, positions)
+        batch = fit_batch(batch, request.columns, policy, spellings, lost)
         if policy.can_reject and not request.keep_raw:
-            batch = fit_batch(batch, request.columns, policy, spellings)
             return replace(batch, origin=batch.origin.drop_columns("raw"))
-        return fit_batch(batch, request.columns, policy, spellings)
+        return batch
 
     def infer_columns(self, fields: Sequence[str] | None = None) -> list[Column]:
         if not self.fields():

@@ -10,10 +10,14 @@ from tunelab.engine.sources import limits
 from tunelab.errors import TunelabError
 
 _BLOCK_BYTES = 4 * 2**20
-# A formula's result may be empty text, and its cell then has the type "str".
+_FORMULA = r"f(?<=[<:]f)[\s/>][^<]*+(?:</[\w:]*f>\s*)?"
+_NO_VALUE = r"(?:<[\w:]*v\s*(?:/>|>\s*</[\w:]*v>)\s*)?"
+# This starts at a rare letter, and so spares most sheets a look at each cell.
+_EMPTY_FORMULA = re.compile(rf"{_FORMULA}{_NO_VALUE}</[\w:]*c>")
+# A formula's result may be empty text: its cell then has the type "str", and an empty value.
 _UNCALCULATED = re.compile(
-    r"""<(?:\w+:)?c(?=\s)(?![^>]*\st=["']str)[^>]*\sr=["'](\w+)[^>]*>\s*"""
-    r"<(?:\w+:)?f[\s>][^<]*(?:</[\w:]*f>\s*)?(?:<[\w:]*v\s*(?:/>|></[\w:]*v>)\s*)?</[\w:]*c>"
+    r"""<(?:\w+:)?c(?=\s)(?=[^>]*\sr=["'](?P<place>\w+))(?P<text>[^>]*\st=["']str)?+[^>]*+>\s*"""
+    rf"<(?:\w+:)?{_FORMULA}(?(text)|{_NO_VALUE})</[\w:]*c>"
 )
 _STYLE = re.compile(r"""\ss=["'](\d+)""")
 
@@ -69,16 +73,15 @@ def padded_cells(path: Path, sheet: str) -> Iterator[tuple[int, int, int]]:
                 yield row, column, widths[_STYLE.findall(tag)[0]]
 
 
-def uncalculated_cell(path: Path, sheet: str) -> str | None:
-    """The first that has a formula and no result, as a program that writes workbooks leaves it."""
+def uncalculated_cells(path: Path, sheet: str) -> Iterator[tuple[int, int]]:
+    """The row and column of each formula with no result, as programs that write them leave it."""
     if not zipfile.is_zipfile(path):
-        return None
+        return
     with zipfile.ZipFile(path) as archive:
         part = _sheet_part(archive, sheet)
         for rows in _rows(archive, part) if part else ():
-            if "f>" in rows and (found := _UNCALCULATED.search(rows)):
-                return found[1]
-    return None
+            if _EMPTY_FORMULA.search(rows):
+                yield from (_place(found["place"]) for found in _UNCALCULATED.finditer(rows))
 
 
 def _parsed(archive: zipfile.ZipFile, part: str) -> Element:
