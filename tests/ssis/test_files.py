@@ -222,6 +222,39 @@ def test_an_edited_file_is_replaced_only_on_request(imported):
     assert "baseline" in result.scenario.read_text()
 
 
+def from_file(*parts):
+    people = source("File", "a str(9)", kind="FlatFileSource", connection="Text")
+    load = flow(people, destination("out", "File", {"a": "File.a"}))
+    managers = [dtsx.database(), dtsx.flat_file("Text", "in.csv", "a", *parts)]
+    return load, managers
+
+
+@pytest.mark.parametrize(
+    ("parts", "name"),
+    [([], "TEXT_PATH"), ([expression("ConnectionString", "@[User::Input]")], "INPUT")],
+)
+def test_the_closing_advice_is_enough_for_a_sweep(shop, monkeypatch, parts, name):
+    load, managers = from_file(*parts)
+    package = dtsx.package(variable("Input", r"C:\in\a.csv"), load, managers=managers)
+    dtsx.save(package, "Load.dtsx")
+    said = tunelab("import", "Load.dtsx", "--output", "load.yaml", "--drop-dbo").stdout
+    assert f"their paths in: TUNELAB_PARAM_{name}\nTune it: " in said
+    shop.run("CREATE TABLE out (a text)")
+    Path("here.csv").write_bytes(b"a\r\nx\r\n")
+    monkeypatch.setenv(f"TUNELAB_PARAM_{name}", "here.csv")
+    trials = api.sweep("load.scenario.yaml", repeats=1, reports=None).stored.trials
+    assert {(trial.status, trial.rows) for trial in trials} == {("ok", 1)}
+
+
+def test_a_childs_paths_are_noted_as_the_environment_does_not_reach_them(imported):
+    load, managers = from_file()
+    dtsx.save(dtsx.package(load, managers=managers), "Child.dtsx")
+    call = plain("ExecutePackageTask", plain("PackageName", text="Child.dtsx"))
+    result = imported(task("call", call))
+    assert result.paths == {}
+    assert any("Text_path. Give others under 'parameters'" in note.text for note in result.notes)
+
+
 def test_a_task_that_was_never_configured_is_called_so(imported):
     result = imported(executable("Empty", "Microsoft.ExecuteProcess", dtsx.dts("ObjectData")))
     assert "never configured" in result.unsupported[0].text

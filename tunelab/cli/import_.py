@@ -51,6 +51,9 @@ def _print(result: "Imported") -> None:
     print(f"Check it: {_command('run', result.package, '--dry-run')}")
     if result.urls:
         print(f"Give its databases' URLs in the environment: {', '.join(result.urls.values())}")
+    if result.paths:
+        variables = ", ".join(result.paths.values())
+        print(f"Where its files are not as SSIS had them, give their paths in: {variables}")
     if result.scenario:
         print(f"Tune it: {_command('sweep', result.scenario)}")
     else:

@@ -128,5 +128,5 @@ def file_setting(manager: Manager, scope: Scope) -> str:
     if not manager.path_parameter:
         stored = manager.stored.get("ConnectionString", "")
         stored = manager.keyword("data source") if is_excel else stored
-        manager.path_parameter = scope.declarations.parameter(f"{manager.name}_path", stored)
+        manager.path_parameter = scope.declarations.path_parameter(f"{manager.name}_path", stored)
     return manager.path_parameter

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tunelab.engine.package.parameters import ENVIRONMENT_PREFIX
 from tunelab.errors import UsageError
 from tunelab.ssis import scenarios
 from tunelab.ssis.connections import Databases, Managers
@@ -20,6 +21,7 @@ from tunelab.ssis.scope import Scope
 from tunelab.ssis.yaml_text import yaml_text
 
 MAX_CHILD_DEPTH = 10
+_WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\\w")
 _TWIN_COMMENT = "A sweep keeps a connection that only reads on the real database."
 
 
@@ -37,6 +39,7 @@ class Imported:
     files: list[Path]
     # By parameter, the variable of the environment that can give a database's URL.
     urls: dict[str, str]
+    paths: dict[str, str]  # likewise for a file or a folder, whose default is where SSIS had it
     unsupported: list[Remark]  # with any, the package refuses to run
     notes: list[Remark]
     habits: list[Habit]
@@ -68,8 +71,25 @@ def import_package(
     ]
     urls = {one.parameter: one.variable for one in root.databases.values()}
     return Imported(
-        output, paths.get(""), list(texts), urls, findings.unsupported, findings.notes, habits
+        package=output,
+        scenario=paths.get(""),
+        files=list(texts),
+        urls=urls,
+        paths={name: ENVIRONMENT_PREFIX + name.upper() for name in _path_parameters(root)},
+        unsupported=findings.unsupported,
+        notes=findings.notes,
+        habits=habits,
     )
+
+
+def _path_parameters(source: Source) -> list[str]:
+    """Those made for a file or a loop's folder, and the package's own that hold a full path."""
+    declarations = source.scope.declarations
+    return [
+        name
+        for name, default in declarations.sections()["parameters"].items()
+        if name in declarations.paths or _WINDOWS_PATH.match(str(default))
+    ]
 
 
 class _Importer:
@@ -184,6 +204,11 @@ def _note_what_stays_behind(context: Context) -> None:
         context.note("Its log providers are left out. Add 'log' for a file or a table of events.")
     if is_true(root.get("SaveCheckpoints")):
         context.note("Its checkpoint file is left out. Restart it with `tunelab run --resume`.")
+    if context.source.is_child and (paths := _path_parameters(context.source)):
+        context.note(
+            f"Its paths are as SSIS had them: {', '.join(paths)}. Give others under 'parameters' "
+            "of the task that runs it, since the environment reaches only the top package."
+        )
     for variable in context.scope.declarations.used:
         if variable.is_secret and not variable.is_assigned:
             name = variable.environment_name

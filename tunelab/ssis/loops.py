@@ -52,7 +52,7 @@ def for_each_loop(element: Element, context: Context) -> Settings:
 
 
 def _pattern(stored: dict[str, str], context: Context) -> str:
-    folder = context.computed("Directory") or context.scope.declarations.parameter(
+    folder = context.computed("Directory") or context.scope.declarations.path_parameter(
         "folder", stored.get("Folder", "").strip('"')
     )
     names = context.setting("FileSpec", stored.get("FileSpec", "*").replace("[", "[[]"))

@@ -24,12 +24,18 @@ class Declarations:
         self.new_name = Namer(variables.BUILT_IN_NAMES)
         self.used: list[Variable] = []
         self.parameters: Settings = {}  # those that the import adds: files, folders and URLs
+        self.paths: set[str] = set()  # those of them that are files and folders
         self.passwords = secrets.used_as_passwords(root)
 
     def parameter(self, name: str, default: object) -> str:
         name = self.new_name(as_word(name))
         self.parameters[name] = default
         return f"${name}"
+
+    def path_parameter(self, name: str, default: str) -> str:
+        setting = self.parameter(name, default)
+        self.paths.add(setting.removeprefix("$"))
+        return setting
 
     def sections(self) -> Settings:
         sections: Settings = {"parameters": dict(self.parameters), "secrets": {}, "variables": {}}
