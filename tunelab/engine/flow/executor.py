@@ -73,6 +73,8 @@ class Execution:
                 opened = time.perf_counter()
                 operator.open(stack)
                 operator.result.seconds += time.perf_counter() - opened
+                if isinstance(operator, Stage) and operator.is_fused:
+                    del self._inboxes[operator]
             self._recorder.start(
                 transactions.last_writers(), self._redirects.file if self._can_reject else None
             )
@@ -136,7 +138,7 @@ class Execution:
         for operator in self.operators:
             if isinstance(operator, SourceOperator):
                 yield partial(self._drive, operator, operator.splits(), operator.read)
-            elif isinstance(operator, Stage):
+            elif isinstance(operator, Stage) and not operator.is_fused:
                 outputs = operator.run(*self._inboxes[operator].streams())
                 yield partial(self._drive, operator, outputs, lambda one: iter([one]))
 

@@ -173,6 +173,8 @@ class Operator(Generic[Spec]):
 class Stage(Operator[Spec]):
     """Has a thread of its own, in which it takes its inputs' batches in order."""
 
+    is_fused = False  # set by `open` where `apply` will do all the work, as in a plain operator
+
     def apply(self, batch: Batch) -> Outputs:
         yield INBOX, batch
 
