@@ -214,8 +214,6 @@ def copy_table(session: Session, table: Table, settings: Configuration) -> Table
         tuple(copier.left_out),
         tuple(copier.parent_queries()),
         replace(
-            read_parts(session, table, Knobs(indexes="rebuild", strategy="partition_switch")),
-            triggers=(),
-            referenced=False,
+            read_parts(session, table, Knobs(indexes="rebuild")), triggers=(), referenced=False
         ),
     )

@@ -79,8 +79,7 @@ def read_parts(session: Session, table: Table, knobs: Knobs) -> Parts:
     name, rebuilds = qualified(table), knobs.indexes == "rebuild"
     numbered = [column.name for column in table.columns if column.identity]
     sequences = session.execute(_SEQUENCES, (name, numbered)) if numbered else []
-    kind_matters = knobs.strategy == "partition_switch" or knobs.recovery == "simple"
-    partitioned, referenced = session.execute(_KIND, (name,))[0] if kind_matters else (False, False)
+    partitioned, referenced = session.execute(_KIND, (name,))[0]
     return Parts(
         _indexes(session, name) if rebuilds else (),
         _foreign_keys(session, name) if knobs.defers_foreign_keys else (),
