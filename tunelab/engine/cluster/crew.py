@@ -1,7 +1,7 @@
 """A load's writers as lanes on a cluster's workers."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from threading import Event
 from typing import cast
 
@@ -80,10 +80,13 @@ class ClusterCrew(Crew):
             result.rows_read += job.tally.rows_read
             result.values_ignored += job.tally.values_ignored
             result.notes += [note for note in job.tally.notes if note not in result.notes]
-            # Its rows are committed by now, so that is no reason to fail a load.
-            with suppress(*[WorkerLost] * bool(self.work.progress)):
+            try:
                 result.applied = job.call(Lane.applied) | result.applied
                 observe(cast(Session, job))  # of which it needs `execute` and `server_id`
+            except WorkerLost:
+                # Its rows are committed by now, so only a load without a checkpoint fails for it.
+                if not self.work.progress:
+                    raise
         why = TOO_FEW_BUFFERS
         if held_back := result.applied.get("writers"):
             why = held_back.note or why

@@ -98,10 +98,11 @@ def side_by_side(work: Callable[[Item], Value], items: Iterable[Item]) -> list[V
     """For work that only waits for a worker."""
     items = list(items)
     pool = ThreadPoolExecutor(len(items) or 1, thread_name_prefix="tunelab-call")
+    is_interrupted = False
     try:
         return list(pool.map(work, items))
     except KeyboardInterrupt:
-        items.clear()  # those calls end as the cluster is closed
+        is_interrupted = True  # those calls end as the cluster is closed
         raise
     finally:
-        pool.shutdown(wait=bool(items))
+        pool.shutdown(wait=not is_interrupted)
