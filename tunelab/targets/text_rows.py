@@ -11,6 +11,7 @@ from tunelab.columns import Column, Kind
 from tunelab.targets.arrays import uuid_text
 from tunelab.targets.encoding import (
     binary_array,
+    bitmap,
     joined_bytes,
     null_mask,
     value_offsets,
@@ -41,8 +42,7 @@ def _with_nulls_of(original: pa.Array, values: pa.Array) -> pa.Array:
     nulls = null_mask(original)
     if nulls is None:
         return values
-    validity = pa.py_buffer(np.packbits(~nulls, bitorder="little"))
-    return pa.Array.from_buffers(values.type, len(values), [validity, *values.buffers()[1:]])
+    return pa.Array.from_buffers(values.type, len(values), [bitmap(~nulls), *values.buffers()[1:]])
 
 
 def _as_text(column: Column, values: pa.Array) -> pa.Array:

@@ -66,9 +66,8 @@ def _scalars(values: pa.Array) -> pa.Array:
         return values.cast(pa.string())
     if kind in (pa.float32(), pa.float64()):
         return _floats(values.cast(pa.float64()))
-    if kind in (pa.string(), pa.large_string(), pa.string_view(), pa.date32()):
-        return _quoted(values.cast(pa.string()))
-    if pa.types.is_decimal(kind):
+    is_text = kind in (pa.string(), pa.large_string(), pa.string_view())
+    if is_text or kind == pa.date32() or pa.types.is_decimal(kind):
         return _quoted(values.cast(pa.string()))
     if pa.types.is_timestamp(kind) and kind.unit != "ns" and kind.tz in (None, "UTC"):
         moments = try_cast(values, pa.timestamp("us", kind.tz))

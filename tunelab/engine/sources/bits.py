@@ -41,6 +41,12 @@ def at(places: Integers, size: int) -> Bits:
     return found
 
 
+def where(flags: Mask) -> Bits:
+    found, packed = _nothing(len(flags)), _pack(flags)
+    found.view(np.uint8)[: len(packed)] = packed
+    return found
+
+
 def positions(bits: Bits) -> Integers:
     return np.flatnonzero(_unpack(bits.view(np.uint8)))
 

@@ -14,10 +14,11 @@ from tunelab.engine.sources import limits
 from tunelab.engine.sources.documents import DocumentSource, Records, Steps, path_steps
 from tunelab.engine.sources.files import InputFile
 from tunelab.engine.sources.json_documents import CHECKER, find_records, problem_of, values_at
-from tunelab.engine.sources.json_records import Found, json_records, rejected_as, with_rejects
+from tunelab.engine.sources.json_records import Found, json_records, with_rejects
 from tunelab.engine.sources.json_tokens import Tokens
 from tunelab.engine.sources.lines import undecodable
 from tunelab.engine.sources.records import Dialect, Piece, cut_records
+from tunelab.engine.sources.text import bad_bytes
 from tunelab.errors import TunelabError
 from tunelab.file_options import FileOptions
 
@@ -80,7 +81,7 @@ class JsonSource(DocumentSource):
             for start, end in zip(broken.starts.tolist(), broken.ends.tolist(), strict=True):
                 mended[start:end] = b" " * (end - start)
             if reason:
-                rejects.append(rejected_as(self.label, broken.lines, reason, broken.raw()))
+                rejects.append(bad_bytes(self.label, broken.lines, reason, broken.raw()))
         found = _value_on_each_line(bytes(mended), piece)
         assert found
         return with_rejects(self._records(found, keep_raw), rejects)

@@ -7,12 +7,12 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
-from tunelab.engine.convert.arrays import Integers, Mask, is_utf8, not_utf8, strings
+from tunelab.engine.convert.arrays import Integers, Mask, is_utf8, not_utf8
 from tunelab.engine.sources import bits, limits
 from tunelab.engine.sources.documents import Members, Records
 from tunelab.engine.sources.json_tokens import KEY, LIST, OBJECT, STRING, WORD, Tokens
 from tunelab.engine.sources.markup import GONE, cut_text, distinct, in_spans, respell
-from tunelab.engine.sources.text import bad_records
+from tunelab.engine.sources.text import bad_bytes
 from tunelab.targets.arrays import cut_out
 from tunelab.targets.encoding import Bytes
 
@@ -41,12 +41,6 @@ class Found:
         return places.searchsorted(self.starts) < places.searchsorted(self.ends)
 
 
-def rejected_as(source: str, lines: Integers, reason: str, raw: pa.Array) -> pa.RecordBatch:
-    texts = raw.view(pa.binary()).to_pylist()
-    shown = strings([text.decode(errors="backslashreplace").encode() for text in texts])
-    return bad_records(source, lines, reason, shown)
-
-
 def json_records(found: Found, source: str, undecodable: str, keep_raw: bool) -> Records:
     tokens, rejects = found.tokens, []
 
@@ -54,7 +48,7 @@ def json_records(found: Found, source: str, undecodable: str, keep_raw: bool) ->
         if not bad.any():
             return found
         guilty = found.select(bad)
-        rejects.append(rejected_as(source, guilty.lines, reason, guilty.raw()))
+        rejects.append(bad_bytes(source, guilty.lines, reason, guilty.raw()))
         return found.select(~bad)
 
     _check_nesting(found, source)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tunelab.engine.convert.arrays import Integers, Mask, matches, text_bytes
 from tunelab.engine.sources import bits
-from tunelab.engine.sources.markup import OUTSIDE, bits_of, containers
+from tunelab.engine.sources.markup import OUTSIDE, containers
 from tunelab.targets.arrays import cut_out, to_strings
 from tunelab.targets.encoding import Bytes
 
@@ -75,8 +75,8 @@ class Tokens:
         quoted = bits.between(quotes)
         folded = view | 0x20  # makes [ and ] the same as { and }
         marks = (folded == ord("{")) | (folded == ord("}"))
-        marks = (bits_of(marks) | bits.find(data, b":") | bits.find(data, b",")) & ~quoted
-        controls, visible = bits_of(view < 0x20), bits_of(view > 0x20)
+        marks = (bits.where(marks) | bits.find(data, b":") | bits.find(data, b",")) & ~quoted
+        controls, visible = bits.where(view < 0x20), bits.where(view > 0x20)
         self.spaces = ~(visible | quoted)
         scalars = (visible | quoted) & ~marks
         within = bits.after(scalars)

@@ -10,10 +10,9 @@ from tunelab.engine.convert.arrays import Mask, is_utf8, matches, not_utf8
 from tunelab.engine.sources.files import InputFile
 from tunelab.engine.sources.records import Dialect, Piece, cut_records
 from tunelab.engine.sources.tabular import TabularSource
-from tunelab.engine.sources.text import LARGEST_PIECE_BYTES, bad_records
+from tunelab.engine.sources.text import LARGEST_PIECE_BYTES, bad_bytes, bad_records
 from tunelab.errors import BadRow
 from tunelab.file_options import FileOptions
-from tunelab.targets.arrays import to_arrow
 
 _PIECE_ROWS, _SMALLEST_PIECE = 60_000, 2**20
 SAMPLE_BYTES = 2**16
@@ -92,12 +91,9 @@ class LineSource(TabularSource):
         text = memoryview(piece.data)[piece.starts[0] : piece.ends[-1]]
         if is_utf8(text):
             return piece
-        raw = piece.raw()
-        bad = not_utf8(raw)
-        guilty = raw.view(pa.binary()).take(to_arrow(np.flatnonzero(bad))).to_pylist()
-        shown = pa.array([data.decode(errors="backslashreplace") for data in guilty], pa.string())
-        reason = undecodable(self.file, self.options)
-        rejects.append(bad_records(self.label, piece.lines[bad], reason, shown))
+        bad = not_utf8(piece.raw())
+        guilty, reason = piece.select(bad), undecodable(self.file, self.options)
+        rejects.append(bad_bytes(self.label, guilty.lines, reason, guilty.raw()))
         return piece.select(~bad)
 
     def decode_header(self, data: bytes, line: int) -> str:

@@ -1,7 +1,7 @@
 """What JSON and XML have in common as text: lines, marks that nest, and escapes."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from tunelab.engine.convert.arrays import Integers, Mask, strings, text_bytes
 from tunelab.engine.sources import bits
-from tunelab.engine.sources.bits import Bits
 from tunelab.targets.arrays import cut_out, to_arrow, to_strings
 from tunelab.targets.encoding import Bytes, raw_values, value_offsets
 
@@ -37,12 +36,6 @@ def with_whole_line_ends(blocks: Iterable[bytes]) -> Iterator[bytes]:
             yield text
     if held:
         yield held
-
-
-def bits_of(flags: Mask) -> Bits:
-    packed = np.zeros(len(flags) // 64 + 1, "<u8")
-    packed.view(np.uint8)[: (len(flags) + 7) // 8] = np.packbits(flags, bitorder="little")
-    return packed
 
 
 def containers(depths: NDArray[Any], opens: Mask) -> Integers:
@@ -88,14 +81,11 @@ def cut_text(
     source: Bytes, starts: NDArray[Any], ends: NDArray[Any], valid: Mask | None = None
 ) -> pa.Array:
     """The text of each span, without the bytes that are gone."""
-    text = cut_out(cast(bytes, source.data), starts, ends, valid)
+    text = cut_out(source.data, starts, ends, valid)
     data = text_bytes(text)
     if data.max(initial=0) != GONE[0]:
         return text
-    offsets = value_offsets(text)
-    gone = bits_of(data == GONE[0])
-    before = np.concatenate([[0], np.cumsum(np.bitwise_count(gone), dtype=np.int64)])
-    words, places = offsets >> 6, (offsets & 63).astype(np.uint64)
-    offsets = offsets - before[words] - np.bitwise_count(gone[words] & ((1 << places) - 1))
+    offsets = value_offsets(text).astype(np.int64)
+    offsets -= bits.count_between(bits.where(data == GONE[0]), offsets[:1], offsets)
     kept = to_arrow(data).filter(to_arrow(data != GONE[0]))
     return to_strings(offsets, kept.buffers()[1], valid)

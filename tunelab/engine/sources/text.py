@@ -49,6 +49,13 @@ def bad_records(source: str, lines: Integers, reason: str, raw: pa.Array) -> pa.
     )
 
 
+def bad_bytes(source: str, lines: Integers, reason: str, raw: pa.Array) -> pa.RecordBatch:
+    """As `bad_records`, where `raw` may not be UTF-8. Such bytes are shown as escapes."""
+    texts = raw.view(pa.binary()).to_pylist()
+    shown = strings([text.decode(errors="backslashreplace").encode() for text in texts])
+    return bad_records(source, lines, reason, shown)
+
+
 def _null_words(listed: str) -> list[str]:
     """A comma separates them, unless it is a decimal mark, as in -999,9."""
     return re.split(r"(?<!\d),|,(?!\d)", listed)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from tunelab.columns import arrow_schema
 from tunelab.engine.batch import Batch, make_origin
 from tunelab.engine.flow.components import Aggregate
 from tunelab.engine.flow.expressions import for_sql, inputs_of, parameters_of
@@ -17,6 +16,7 @@ from tunelab.engine.flow.names import (
     keys,
     name_key,
     names_of,
+    no_rows,
     require_distinct,
 )
 from tunelab.engine.flow.operators import MAIN, Outputs
@@ -78,7 +78,7 @@ class Aggregator(Spilling[Aggregate]):
         if groups:
             sql += f" GROUP BY {', '.join(groups)}"
         with self.database():
-            schema = flat(pa.RecordBatch.from_pylist([], arrow_schema(columns))).schema
+            schema = flat(no_rows(columns)).schema
             self.register("incoming", schema, self.peeked(flat(batch.rows) for batch in inputs[0]))
             results = self.query(sql, parameters_of(formulas))
             yield from self._numbered(self._by_group(results) if groups else results)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tunelab.engine.hashing import combine, hash_values
+from tunelab.engine.row_sizes import Sizes, sizes_or_none
 from tunelab.targets.encoding import raw_values
 
 Numbers = NDArray[np.int64]
@@ -50,6 +52,11 @@ class KeyIndex:
     def find(self, keys: Sequence[pa.Array]) -> Numbers:
         """For each key the number of its row, or -1."""
         return self._table.find(keys)
+
+    @cached_property
+    def sizes(self) -> Sizes:
+        """In bytes, for each number that `find` gives."""
+        return sizes_or_none(self.rows)
 
     def found(self, keys: Sequence[pa.Array]) -> Found:
         """The columns after the key."""

@@ -104,10 +104,10 @@ class _Looking(Stage[Lookup]):
     def whole_index(self, reference: Iterable[Batch]) -> KeyIndex:
         return self.indexed(pa.concat_batches(list(self.keyed(reference))), len(self.spec.on))
 
-    def look_up_in(self, index: KeyIndex, sizes: Sizes, batches: Iterable[Batch]) -> Outputs:
+    def look_up_in(self, index: KeyIndex, batches: Iterable[Batch]) -> Outputs:
         for batch in batches:
             found = index.found(self._match.keys(batch, self._match.left))
-            yield from self.extended(batch, found, sizes)
+            yield from self.extended(batch, found, index.sizes)
 
     def extended(self, batch: Batch, found: Found, sizes: Sizes) -> Outputs:
         for some in in_buffers(sizes[found.numbers]):  # many rows may find one long value
@@ -137,7 +137,7 @@ class LookupInFlow(_Looking):
 
     def run(self, *inputs: Iterator[Batch]) -> Outputs:
         index = self.whole_index(map(self._counted, inputs[1]))
-        yield from self.look_up_in(index, sizes_or_none(index.rows), inputs[0])
+        yield from self.look_up_in(index, inputs[0])
 
     def _counted(self, reference: Batch) -> Batch:
         self.result.count("combined", len(reference))
@@ -196,19 +196,18 @@ class LookupInDatabase(_Looking):
                 session.begin()
                 rows = self._reference.read(session, self._used)
                 self._index = self.whole_index(self._with_origins(rows))
-            self._sizes = sizes_or_none(self._index.rows)
-            self.is_fused = bool(self._sizes.max() <= _SHORT_ROW_BYTES)
+            self.is_fused = bool(self._index.sizes.max() <= _SHORT_ROW_BYTES)
             return
         self._session = stack.enter_context(database.connect())
 
     def apply(self, batch: Batch) -> Outputs:
         if self.is_fused:
-            return self.look_up_in(self._index, self._sizes, [batch])
+            return self.look_up_in(self._index, [batch])
         return super().apply(batch)
 
     def run(self, *inputs: Iterator[Batch]) -> Outputs:
         if self.cache == "full":
-            yield from self.look_up_in(self._index, self._sizes, inputs[0])
+            yield from self.look_up_in(self._index, inputs[0])
             return
         ask: Callable[[pa.RecordBatch], Found] = self._fetch
         if self.cache == "partial":

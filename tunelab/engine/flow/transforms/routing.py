@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 
 from tunelab.columns import Kind
 from tunelab.engine.batch import Batch
+from tunelab.engine.convert.arrays import is_true
 from tunelab.engine.flow.column_types import spell_type
 from tunelab.engine.flow.components import Count, Distribute, Filter, Multicast, Split
 from tunelab.engine.flow.expressions import Formula, show_inputs
 from tunelab.engine.flow.names import Columns, Needs, at, keys, needing
 from tunelab.engine.flow.operators import ERRORS, MAIN, Operator, Outputs, Spec, Stage
 from tunelab.engine.flow.summary import FlowResult
-from tunelab.targets.encoding import bit_values, null_mask
+from tunelab.targets.encoding import bit_values
 from tunelab.yaml_files import MistakeAt
 
 DEFAULT = "default"
@@ -126,6 +127,4 @@ class Counter(Operator[Count]):
 
 
 def _true(values: pa.Array) -> NDArray[np.bool_]:
-    flags = values.cast(pa.bool_())
-    nulls = null_mask(flags)
-    return bit_values(flags) if nulls is None else bit_values(flags) & ~nulls
+    return is_true(values.cast(pa.bool_()))
